@@ -1,0 +1,1 @@
+# Instruction-set flags for the CPU kernels.

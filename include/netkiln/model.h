@@ -1,0 +1,84 @@
+/* Models: open one from any source, look at it, export it. */
+#ifndef NETKILN_MODEL_H
+#define NETKILN_MODEL_H
+
+#include "netkiln/tensor.h"
+
+/* A network with its weights. Immutable, so threads may share it. */
+typedef struct kiln_model kiln_model;
+
+/* Called while a file downloads. `total` is 0 where the size is unknown. */
+typedef void kiln_progress_fn(void *context, const char *file, uint64_t done, uint64_t total);
+
+typedef struct kiln_open_options {
+    size_t struct_size;
+    /* The zoo network that a checkpoint holds, where the checkpoint cannot tell. */
+    const char *arch;
+    /* That network's options, each "KEY=VALUE"; the list ends with NULL. */
+    const char *const *settings;
+    /* Input shapes, each "[NAME=]N,3,224,224", where a word is a dynamic dimension; the list ends
+     * with NULL. */
+    const char *const *shapes;
+    /* Fixes the first dimension of every input. */
+    int64_t batch;
+    kiln_progress_fn *progress;
+    void *progress_context;
+} kiln_open_options;
+
+/* `source` is a model file, a checkpoint, a folder holding one, "hf:OWNER/NAME[@REVISION]", or
+ * "zoo:NAME" for seeded weights. Files are mapped: do not overwrite them in place while the model
+ * or a plan of it lives. */
+KILN_API kiln_status kiln_model_open(const char *source, const kiln_open_options *options,
+                                     kiln_model **model);
+KILN_API void kiln_model_free(kiln_model *model);
+
+/* One input or output. The library owns it, and may append fields. */
+typedef struct kiln_port {
+    const char *name;
+    kiln_dtype dtype;
+    int rank;
+    const int64_t *dims;          /* -1 where dynamic */
+    const char *const *dim_names; /* NULL where fixed or unnamed */
+} kiln_port;
+
+KILN_API size_t kiln_model_input_count(const kiln_model *model);
+KILN_API size_t kiln_model_output_count(const kiln_model *model);
+/* These four return NULL past the last index. */
+KILN_API const kiln_port *kiln_model_input(const kiln_model *model, size_t index);
+KILN_API const kiln_port *kiln_model_output(const kiln_model *model, size_t index);
+/* The name of a class in the first output. */
+KILN_API const char *kiln_model_label(const kiln_model *model, size_t index);
+/* What the user should know about how the model was opened: what was stripped, ignored or
+ * assumed, and whether the weights are seeded. */
+KILN_API const char *kiln_model_note(const kiln_model *model, size_t index);
+
+/* Decodes a JPEG or PNG file and prepares it as the model says, as a batch of one. It fails for
+ * a model that carries no preprocessing. */
+KILN_API kiln_status kiln_model_read_image(const kiln_model *model, const char *path,
+                                           kiln_tensor **tensor);
+
+/* Describes a source as a JSON document. It also succeeds for a checkpoint that fits no network
+ * and for a model with unsupported operators, and says so in the document. */
+KILN_API kiln_status kiln_inspect(const char *source, const kiln_open_options *options,
+                                  char **json);
+
+/* Lists the zoo's networks and their options as a JSON document. */
+KILN_API kiln_status kiln_zoo_list(char **json);
+
+typedef struct kiln_export_options {
+    size_t struct_size;
+    /* A .npz file with inputs, and the outputs that the original framework gave for them, each
+     * under its name in the model. The written file must reproduce them. */
+    const char *expect;
+    int opset;   /* ONNX only; 17 by default */
+    int threads; /* for the check */
+    bool skip_verify;
+} kiln_export_options;
+
+/* Writes the format that the extension names to a temporary file, reads that back, runs it beside
+ * `model`, and only then renames it to `path`. Outputs that differ give KILN_ERROR_MISMATCH.
+ * `report`, if not NULL, receives a JSON document that says what was written and checked. */
+KILN_API kiln_status kiln_model_export(const kiln_model *model, const char *path,
+                                       const kiln_export_options *options, char **report);
+
+#endif

@@ -1,0 +1,59 @@
+/* Running a model: one plan for the process, one session for each thread. */
+#ifndef NETKILN_SESSION_H
+#define NETKILN_SESSION_H
+
+#include "netkiln/model.h"
+
+/* Error is max |a - b| / max |b| over an output, against KILN_MODE_REFERENCE. No result depends on
+ * the number of threads. */
+typedef enum kiln_mode {
+    KILN_MODE_FAST = 0,      /* compiled, folded and fused: error at most 1e-4 */
+    KILN_MODE_EXACT = 1,     /* compiled, and bit-identical to eager */
+    KILN_MODE_EAGER = 2,     /* tuned kernels, one operator at a time: error at most 1e-4 */
+    KILN_MODE_REFERENCE = 3, /* the plain kernels */
+} kiln_mode;
+
+typedef struct kiln_plan_options {
+    size_t struct_size;
+    const char *device; /* "cpu" by default */
+    kiln_mode mode;
+    int threads; /* for each session; by default, as many as the process has CPUs to use */
+} kiln_plan_options;
+
+/* A model prepared for a device. It packs each weight on first need and keeps it. Threads may
+ * share a plan; it does not need the model to live on. */
+typedef struct kiln_plan kiln_plan;
+
+KILN_API kiln_status kiln_plan_create(const kiln_model *model, const kiln_plan_options *options,
+                                      kiln_plan **plan);
+/* The plan lives on until its last session is freed. */
+KILN_API void kiln_plan_release(kiln_plan *plan);
+
+KILN_API const char *kiln_plan_device(const kiln_plan *plan);
+/* The instruction set in use: "generic", "avx2", "avx512" or "neon". The environment variable
+ * KILN_ISA caps it. */
+KILN_API const char *kiln_plan_isa(const kiln_plan *plan);
+KILN_API int kiln_plan_threads(const kiln_plan *plan);
+
+/* The working memory and worker threads for one run at a time. A forked child may use and free
+ * the sessions that were idle at the fork. */
+typedef struct kiln_session kiln_session;
+
+KILN_API kiln_status kiln_session_create(kiln_plan *plan, kiln_session **session);
+KILN_API void kiln_session_free(kiln_session *session);
+
+/* Runs on `inputs`, in the model's order. In the compiled modes, a run at the shapes of the run
+ * before allocates nothing. */
+KILN_API kiln_status kiln_session_run(kiln_session *session, kiln_tensor *const *inputs,
+                                      size_t count);
+
+/* An output of the latest run; NULL past the last one, or if that run failed. The next run reuses
+ * the tensor, unless you retain it. */
+KILN_API kiln_tensor *kiln_session_output(const kiln_session *session, size_t index);
+
+/* Runs `runs` times in a compiled mode, and gives each step's kernel and median time as a JSON
+ * document. */
+KILN_API kiln_status kiln_session_profile(kiln_session *session, kiln_tensor *const *inputs,
+                                          size_t count, int runs, char **json);
+
+#endif

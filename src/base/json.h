@@ -1,0 +1,23 @@
+/* The few things that every user of Jansson needs. */
+#ifndef KN_BASE_JSON_H
+#define KN_BASE_JSON_H
+
+#include <jansson.h>
+
+#include "base/arena.h"
+
+/* Parses a document, which then belongs to the arena. A byte-order mark is skipped; a duplicate
+ * key is an error. */
+kiln_status kn_json_parse(kn_arena *arena, const void *text, size_t size, json_t **root);
+/* The same for a file; messages name it. */
+kiln_status kn_json_load(kn_arena *arena, const char *path, json_t **root);
+
+/* A string value from text of any origin: bytes that are not UTF-8 become U+FFFD. NULL gives
+ * JSON's null. */
+json_t *kn_json_text(const char *text);
+
+/* Serialises `root` on one line, for kn_free, and releases it. A NULL root, which is how
+ * Jansson's builders fail, gives KILN_ERROR_MEMORY. */
+kiln_status kn_json_finish(json_t *root, char **text);
+
+#endif

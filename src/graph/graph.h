@@ -1,0 +1,109 @@
+/* The graph in the middle: every reader builds one, and every writer and back end takes one.
+ *
+ * A graph is correct by construction. Nodes are appended in an order in which they can run, each
+ * is type-checked as it is added, and each value is defined once. Once built, a graph never
+ * changes, so threads share it; a pass makes a new one (see rewrite.h). */
+#ifndef KN_GRAPH_GRAPH_H
+#define KN_GRAPH_GRAPH_H
+
+#include "ops/op.h"
+
+/* A graph input, a constant or a node's result. */
+typedef struct kn_value {
+    size_t id;        /* its place in the graph's `values` */
+    const char *name; /* for people; need not be unique, so a writer must make it so */
+    kn_type type;
+    struct kn_node *producer; /* NULL for inputs and constants */
+    kiln_tensor *constant;    /* NULL for the others */
+} kn_value;
+
+typedef struct kn_node {
+    size_t id;        /* its place in the graph's `nodes` */
+    const char *name; /* the layer's path, such as "layer1.0.conv1" */
+    const kn_op *op;
+    kn_attrs attrs;
+    int input_count;
+    kn_value **inputs;  /* NULL leaves an optional input out; the last is never NULL */
+    kn_value **outputs; /* op->output_count of them */
+} kn_node;
+
+/* Several outputs may name one value, and it may be an input or a constant. */
+typedef struct kn_output {
+    const char *name;
+    kn_value *value;
+} kn_output;
+
+typedef struct kn_property {
+    const char *key, *value;
+} kn_property;
+
+typedef struct kn_graph {
+    kn_arena arena; /* owns all that the graph points to, and a reference to each constant */
+    atomic_int references;
+    const char *name;
+    KN_VECTOR(kn_value *) values;
+    KN_VECTOR(kn_node *) nodes;
+    KN_VECTOR(kn_value *) inputs; /* their names are unique */
+    KN_VECTOR(kn_output) outputs; /* and so are theirs */
+    KN_VECTOR(kn_property) metadata;
+    kn_symbols symbols;
+    kn_map input_names, output_names, metadata_keys;
+} kn_graph;
+
+kiln_status kn_graph_create(const char *name, kn_graph **graph);
+kn_graph *kn_graph_retain(const kn_graph *graph);
+/* Takes a kn_graph; the parameter's type lets it serve as a cleanup. */
+void kn_graph_release(void *graph);
+
+/* Building. Strings and attributes are copied, and tensors retained. After a failure the graph is
+ * still whole, without what was being added. */
+
+kiln_status kn_graph_add_input(kn_graph *graph, const char *name, const kn_type *type,
+                               kn_value **value);
+kiln_status kn_graph_add_constant(kn_graph *graph, const char *name, kiln_tensor *tensor,
+                                  kn_value **value);
+/* A constant from a copy of `data`. */
+kiln_status kn_graph_add_data(kn_graph *graph, const char *name, const kn_type *type,
+                              const void *data, kn_value **value);
+/* Infers the results' types and appends a node; a message names it and its operator. NULL `attrs`
+ * are the defaults. `outputs` receives op->output_count values, named after the node. */
+kiln_status kn_graph_add_node(kn_graph *graph, const char *name, const kn_op *op,
+                              const kn_attrs *attrs, kn_value *const *inputs, int input_count,
+                              kn_value **outputs);
+kiln_status kn_graph_add_output(kn_graph *graph, const char *name, kn_value *value);
+kiln_status kn_graph_rename(kn_graph *graph, kn_value *value, const char *name);
+/* Adds or replaces. */
+kiln_status kn_graph_set_metadata(kn_graph *graph, const char *key, const char *value);
+
+/* Reading. */
+
+/* NULL if the key is absent. */
+const char *kn_graph_metadata(const kn_graph *graph, const char *key);
+/* NULL for an optional input that is left out. */
+static inline kn_value *kn_node_input(const kn_node *node, int index) {
+    return index < node->input_count ? node->inputs[index] : NULL;
+}
+/* A call with the node's types and the data of its constant inputs. Its operands are in `arena`. */
+kiln_status kn_node_call(const kn_node *node, kn_arena *arena, kn_call *call);
+/* 0 unless the node's types are static. */
+double kn_node_flops(const kn_node *node);
+
+/* Who reads a value. Nodes that no output depends on do not count. */
+typedef struct kn_uses {
+    size_t count;        /* reads by nodes and by the graph's outputs */
+    const kn_node *last; /* the latest node to read it */
+    bool is_output;
+} kn_uses;
+
+/* An array in `arena`, indexed by value id; NULL if memory runs out. */
+kn_uses *kn_graph_uses(const kn_graph *graph, kn_arena *arena);
+/* Whether any output depends on the node. */
+bool kn_node_is_live(const kn_node *node, const kn_uses *uses);
+/* The node that holds the only read of `value`, or NULL. */
+const kn_node *kn_sole_reader(const kn_value *value, const kn_uses *uses);
+
+/* Checks tensors against the graph's inputs: their number, element types, fixed dimensions, and
+ * that each symbol has one size. */
+kiln_status kn_graph_check_inputs(const kn_graph *graph, kiln_tensor *const *inputs, size_t count);
+
+#endif

@@ -1,0 +1,23 @@
+/* Graph rewrites, one to a file. Each leaves its source alone and gives a new graph. */
+#ifndef KN_PASSES_PASSES_H
+#define KN_PASSES_PASSES_H
+
+#include "graph/graph.h"
+
+typedef kiln_status kn_pass(const kn_graph *source, kn_graph **target);
+
+/* Computes every node whose inputs are constant, or whose result follows from static shapes, and
+ * drops Identity. The arithmetic of what remains does not change. */
+kiln_status kn_fold_constants(const kn_graph *source, kn_graph **target);
+
+/* Gives the inputs other types and folds constants as it goes, so that shape arithmetic is settled
+ * before the nodes that depend on it are checked. The types' symbols are those of `symbols`, or of
+ * the source if that is NULL. */
+kiln_status kn_specialize(const kn_graph *source, const kn_type *input_types,
+                          const kn_symbols *symbols, kn_graph **target);
+
+/* Moves each batch normalisation into the weights of the Conv or Gemm before it, where those are
+ * constant and nothing else reads the value between. It changes rounding. */
+kiln_status kn_fold_batch_norm(const kn_graph *source, kn_graph **target);
+
+#endif

@@ -1,0 +1,18 @@
+# Each unit/test_*.c is one cmocka program. They link statically, so they can reach internal
+# functions; the other files in unit/ are shared by all of them.
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+file(GLOB test_sources CONFIGURE_DEPENDS unit/test_*.c)
+file(GLOB support_sources CONFIGURE_DEPENDS unit/*.c)
+list(FILTER support_sources EXCLUDE REGEX "/test_[^/]*$")
+
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC unit ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(test_support PUBLIC netkiln_static PkgConfig::CMOCKA ${KILN_DEPENDENCIES})
+
+foreach(source ${test_sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE test_support)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
