@@ -1,0 +1,52 @@
+/* How a picture becomes a network's input: resize, take the centre, scale to 0..1 and normalise,
+ * with the arithmetic of timm's evaluation transform. docs/images.md is the specification. */
+#ifndef KN_VISION_PREPROCESS_H
+#define KN_VISION_PREPROCESS_H
+
+#include "base/json.h"
+#include "netkiln/tensor.h"
+
+/* The metadata key under which a model carries kn_preprocess_to_json's text. */
+#define KN_PREPROCESS_KEY "netkiln.preprocess"
+
+/* The longest side of an input, or of the box that a picture is resized to. */
+#define KN_PREPROCESS_MAX_SIDE 16384
+
+/* How the picture meets the resize box. The names are timm's. */
+typedef enum kn_crop_mode {
+    KN_CROP_CENTER, /* keeps its proportions and covers the box */
+    KN_CROP_SQUASH, /* takes the box's proportions */
+    KN_CROP_BORDER, /* keeps its proportions and fits inside; the rest is the mean colour */
+} kn_crop_mode;
+
+typedef enum kn_interpolation { KN_BILINEAR, KN_BICUBIC } kn_interpolation;
+
+typedef struct kn_preprocess {
+    int channels; /* 1 for grey, 3 for RGB */
+    int height, width;
+    int resize_height, resize_width;
+    kn_crop_mode crop_mode;
+    kn_interpolation interpolation;
+    double mean[3], std[3]; /* for each channel, of values from 0 to 1 */
+} kn_preprocess;
+
+/* torchvision's ImageNet default: 256, 224, bilinear. */
+kn_preprocess kn_preprocess_torchvision(void);
+
+/* From the `pretrained_cfg` object of a timm config.json, or the root of an older, flat one. What
+ * is absent or null takes timm's default, and so does everything if `config` is NULL. */
+kiln_status kn_preprocess_from_timm(const json_t *config, kn_preprocess *preprocess);
+
+/* The metadata's text, for kn_free. */
+kiln_status kn_preprocess_to_json(const kn_preprocess *preprocess, char **text);
+kiln_status kn_preprocess_from_json(const char *text, kn_preprocess *preprocess);
+
+/* Changes the input's size, and keeps the share of the picture that the crop takes. A size below 0,
+ * which is how a dynamic dimension reads, stays as it is. A failure changes nothing. */
+kiln_status kn_preprocess_adapt(kn_preprocess *preprocess, int64_t height, int64_t width);
+
+/* Decodes a JPEG or PNG file into float32[1,channels,height,width]. Messages name the file. */
+kiln_status kn_preprocess_file(const kn_preprocess *preprocess, const char *path,
+                               kiln_tensor **tensor);
+
+#endif
