@@ -5,6 +5,7 @@
 
 #include "base/json.h"
 #include "netkiln/tensor.h"
+#include "vision/resize.h"
 
 /* The metadata key under which a model carries kn_preprocess_to_json's text. */
 #define KN_PREPROCESS_KEY "netkiln.preprocess"
@@ -19,12 +20,11 @@ typedef enum kn_crop_mode {
     KN_CROP_BORDER, /* keeps its proportions and fits inside; the rest is the mean colour */
 } kn_crop_mode;
 
-typedef enum kn_interpolation { KN_BILINEAR, KN_BICUBIC } kn_interpolation;
-
 typedef struct kn_preprocess {
     int channels; /* 1 for grey, 3 for RGB */
     int height, width;
     int resize_height, resize_width;
+    double crop_pct; /* what the resize box was derived from, for kn_preprocess_adapt; or 0 */
     kn_crop_mode crop_mode;
     kn_interpolation interpolation;
     double mean[3], std[3]; /* for each channel, of values from 0 to 1 */
