@@ -64,6 +64,9 @@ typedef struct kn_op {
 const kn_op *kn_op_find(const char *name);
 const kn_attr *kn_op_find_attr(const kn_op *op, const char *name);
 
+/* For a message about a node: KN_TRY_IN(call, KN_NODE_FORMAT, name, op->name). */
+#define KN_NODE_FORMAT "node '%s' (%s)"
+
 static inline kn_attrs kn_op_defaults(const kn_op *op) {
     return op->defaults;
 }
@@ -74,6 +77,9 @@ static inline bool kn_call_has(const kn_call *call, int input) {
 
 /* Checks the number of inputs, applies the type rule and checks the results' sizes. */
 kiln_status kn_call_infer(const kn_call *call);
+
+/* Runs the reference kernel, unless there is no element to compute. */
+kiln_status kn_call_reference(const kn_call *call);
 
 /* Applies the reference kernel to tensors, where NULL leaves an optional input out, and gives new
  * tensors. */

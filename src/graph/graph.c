@@ -1,0 +1,158 @@
+/* Building a graph. */
+#include "graph/graph.h"
+
+#include "base/memory.h"
+
+kiln_status kn_graph_create(const char *name, kn_graph **graph) {
+    *graph = kn_alloc(1, sizeof **graph);
+    if (!*graph)
+        return KILN_ERROR_MEMORY;
+    atomic_init(&(*graph)->references, 1);
+    (*graph)->name = kn_arena_strdup(&(*graph)->arena, name);
+    if ((*graph)->name)
+        return KILN_OK;
+    kn_graph_release(*graph);
+    *graph = NULL;
+    return KILN_ERROR_MEMORY;
+}
+
+kn_graph *kn_graph_retain(const kn_graph *graph) {
+    kn_graph *shared = (kn_graph *)graph;
+    atomic_fetch_add(&shared->references, 1);
+    return shared;
+}
+
+void kn_graph_release(void *graph) {
+    kn_graph *self = graph;
+    if (!self || atomic_fetch_sub(&self->references, 1) > 1)
+        return;
+    kn_arena_free(&self->arena);
+    kn_free(self);
+}
+
+/* `name` is already in the graph's arena, or NULL because copying it failed. */
+static kiln_status add_value(kn_graph *graph, const char *name, const kn_type *type,
+                             kn_value **value) {
+    *value = name ? kn_arena_alloc(&graph->arena, 1, sizeof **value) : NULL;
+    if (!*value)
+        return KILN_ERROR_MEMORY;
+    **value = (kn_value){.id = graph->values.count, .name = name, .type = *type};
+    return KN_PUSH(&graph->arena, &graph->values, *value);
+}
+
+kiln_status kn_graph_add_input(kn_graph *graph, const char *name, const kn_type *type,
+                               kn_value **value) {
+    KN_REQUIRE(!kn_map_get(&graph->input_names, name), KILN_ERROR_TYPE, "two inputs are named '%s'",
+               name);
+    KN_REQUIRE(kiln_dtype_size(type->dtype), KILN_ERROR_UNSUPPORTED,
+               "input '%s': element type %d is not supported", name, (int)type->dtype);
+    KN_TRY_IN(kn_type_check_size(type), "input '%s'", name);
+    KN_TRY(add_value(graph, kn_arena_strdup(&graph->arena, name), type, value));
+    KN_TRY(kn_map_put(&graph->input_names, &graph->arena, (*value)->name, *value));
+    return KN_PUSH(&graph->arena, &graph->inputs, *value);
+}
+
+kiln_status kn_graph_add_constant(kn_graph *graph, const char *name, kiln_tensor *tensor,
+                                  kn_value **value) {
+    KN_TRY(kn_tensor_give(&graph->arena, kiln_tensor_retain(tensor)));
+    KN_TRY(add_value(graph, kn_arena_strdup(&graph->arena, name), &tensor->type, value));
+    (*value)->constant = tensor;
+    return KILN_OK;
+}
+
+kiln_status kn_graph_add_data(kn_graph *graph, const char *name, const kn_type *type,
+                              const void *data, kn_value **value) {
+    kiln_tensor *tensor;
+    KN_TRY(kn_tensor_from(type, data, &tensor));
+    kiln_status status = kn_graph_add_constant(graph, name, tensor, value);
+    kiln_tensor_release(tensor);
+    return status;
+}
+
+static kiln_status append_node(kn_graph *graph, kn_node draft, kn_arena *scratch,
+                               kn_value **outputs) {
+    kn_call call;
+    KN_TRY(kn_node_call(&draft, scratch, &call));
+    call.symbols = &graph->symbols;
+    KN_TRY_IN(kn_call_infer(&call), KN_NODE_FORMAT, draft.name, draft.op->name);
+
+    kn_arena *arena = &graph->arena;
+    draft.name = kn_arena_strdup(arena, draft.name);
+    draft.inputs = kn_arena_copy(arena, draft.inputs, draft.input_count * sizeof *draft.inputs);
+    draft.outputs = kn_arena_alloc(arena, (size_t)draft.op->output_count, sizeof *draft.outputs);
+    kn_node *node = kn_arena_copy(arena, &draft, sizeof draft);
+    if (!node || !node->name || !node->inputs || !node->outputs)
+        return KILN_ERROR_MEMORY;
+    for (int i = 0; i < node->op->output_count; i++) {
+        const char *name = i ? kn_arena_printf(arena, "%s:%d", node->name, i) : node->name;
+        KN_TRY(add_value(graph, name, &call.outputs[i].type, &outputs[i]));
+        outputs[i]->producer = node;
+        node->outputs[i] = outputs[i];
+    }
+    return KN_PUSH(arena, &graph->nodes, node);
+}
+
+kiln_status kn_graph_add_node(kn_graph *graph, const char *name, const kn_op *op,
+                              const kn_attrs *attrs, kn_value *const *inputs, int input_count,
+                              kn_value **outputs) {
+    while (input_count > 0 && !inputs[input_count - 1])
+        input_count--;
+    kn_node draft = {
+        .id = graph->nodes.count,
+        .name = name,
+        .op = op,
+        .attrs = attrs ? *attrs : op->defaults,
+        .input_count = input_count,
+        .inputs = (kn_value **)inputs,
+    };
+    kn_arena scratch = {0};
+    size_t value_count = graph->values.count;
+    kiln_status status = append_node(graph, draft, &scratch, outputs);
+    if (status != KILN_OK)
+        graph->values.count = value_count;
+    kn_arena_free(&scratch);
+    return status;
+}
+
+kiln_status kn_graph_add_output(kn_graph *graph, const char *name, kn_value *value) {
+    KN_REQUIRE(!kn_map_get(&graph->output_names, name), KILN_ERROR_TYPE,
+               "two outputs are named '%s'", name);
+    const char *copy = kn_arena_strdup(&graph->arena, name);
+    if (!copy)
+        return KILN_ERROR_MEMORY;
+    KN_TRY(kn_map_put(&graph->output_names, &graph->arena, copy, value));
+    return KN_PUSH(&graph->arena, &graph->outputs, (kn_output){copy, value});
+}
+
+kiln_status kn_graph_rename(kn_graph *graph, kn_value *value, const char *name) {
+    const char *copy = kn_arena_strdup(&graph->arena, name);
+    if (!copy)
+        return KILN_ERROR_MEMORY;
+    value->name = copy;
+    return KILN_OK;
+}
+
+/* `metadata_keys` maps a key to its place in `metadata`, because that array moves as it grows. */
+kiln_status kn_graph_set_metadata(kn_graph *graph, const char *key, const char *value) {
+    kn_arena *arena = &graph->arena;
+    kn_property property = {kn_arena_strdup(arena, key), kn_arena_strdup(arena, value)};
+    if (!property.key || !property.value)
+        return KILN_ERROR_MEMORY;
+    size_t *place = kn_map_get(&graph->metadata_keys, key);
+    if (place) {
+        graph->metadata.items[*place] = property;
+        return KILN_OK;
+    }
+    place = kn_arena_copy(arena, &graph->metadata.count, sizeof *place);
+    if (!place)
+        return KILN_ERROR_MEMORY;
+    KN_TRY(KN_PUSH(arena, &graph->metadata, property));
+    kiln_status status = kn_map_put(&graph->metadata_keys, arena, property.key, place);
+    graph->metadata.count -= status != KILN_OK;
+    return status;
+}
+
+const char *kn_graph_metadata(const kn_graph *graph, const char *key) {
+    const size_t *place = kn_map_get(&graph->metadata_keys, key);
+    return place ? graph->metadata.items[*place].value : NULL;
+}

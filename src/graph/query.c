@@ -1,0 +1,114 @@
+/* Questions about a graph that is already built. */
+#include <inttypes.h>
+
+#include "graph/graph.h"
+
+kiln_status kn_node_call(const kn_node *node, kn_arena *arena, kn_call *call) {
+    size_t count = (size_t)node->input_count + (size_t)node->op->output_count;
+    kn_operand *operands = kn_arena_alloc(arena, count, sizeof *operands);
+    if (!operands)
+        return KILN_ERROR_MEMORY;
+    *call = (kn_call){node->op, &node->attrs, operands, operands + node->input_count,
+                      node->input_count};
+    for (int i = 0; i < node->input_count; i++) {
+        const kn_value *input = node->inputs[i];
+        if (input)
+            operands[i] = (kn_operand){input->type, input->constant ? input->constant->data : NULL};
+    }
+    for (int i = 0; node->outputs && i < node->op->output_count; i++)
+        call->outputs[i].type = node->outputs[i]->type;
+    return KILN_OK;
+}
+
+double kn_node_flops(const kn_node *node) {
+    enum { MOST_INPUTS = 8 }; /* more than any operator that counts operations has */
+    kn_operand inputs[MOST_INPUTS] = {0}, outputs[KN_MAX_OUTPUTS] = {0};
+    bool known = node->op->flops && node->input_count <= MOST_INPUTS;
+    for (int i = 0; known && i < node->input_count; i++) {
+        if (node->inputs[i])
+            inputs[i].type = node->inputs[i]->type;
+        known = kn_type_is_static(&inputs[i].type);
+    }
+    for (int i = 0; known && i < node->op->output_count; i++) {
+        outputs[i].type = node->outputs[i]->type;
+        known = kn_type_is_static(&outputs[i].type);
+    }
+    kn_call call = {node->op, &node->attrs, inputs, outputs, node->input_count};
+    return known ? node->op->flops(&call) : 0;
+}
+
+kn_uses *kn_graph_uses(const kn_graph *graph, kn_arena *arena) {
+    kn_uses *uses = kn_arena_alloc(arena, graph->values.count, sizeof *uses);
+    if (!uses)
+        return NULL;
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        kn_uses *use = &uses[graph->outputs.items[i].value->id];
+        use->count++;
+        use->is_output = true;
+    }
+    for (size_t i = graph->nodes.count; i-- > 0;) {
+        const kn_node *node = graph->nodes.items[i];
+        if (!kn_node_is_live(node, uses))
+            continue;
+        for (int j = 0; j < node->input_count; j++) {
+            if (!node->inputs[j])
+                continue;
+            kn_uses *use = &uses[node->inputs[j]->id];
+            use->count++;
+            if (!use->last)
+                use->last = node;
+        }
+    }
+    return uses;
+}
+
+bool kn_node_is_live(const kn_node *node, const kn_uses *uses) {
+    for (int i = 0; i < node->op->output_count; i++)
+        if (uses[node->outputs[i]->id].count)
+            return true;
+    return false;
+}
+
+const kn_node *kn_sole_reader(const kn_value *value, const kn_uses *uses) {
+    return uses[value->id].count == 1 ? uses[value->id].last : NULL;
+}
+
+/* Compares one axis of one input with the first place where its symbol appears. */
+static kiln_status check_symbol(const kn_graph *graph, kiln_tensor *const *inputs, size_t index,
+                                int axis) {
+    const kn_value *input = graph->inputs.items[index];
+    int64_t symbol = input->type.dims[axis], size = inputs[index]->type.dims[axis];
+    for (size_t i = 0; i <= index; i++) {
+        const kn_value *first = graph->inputs.items[i];
+        for (int j = 0; j < first->type.rank; j++) {
+            if (first->type.dims[j] != symbol)
+                continue;
+            KN_REQUIRE(inputs[i]->type.dims[j] == size, KILN_ERROR_TYPE,
+                       "dimension %s is %" PRId64 " in input '%s' but %" PRId64 " in input '%s'",
+                       kn_symbols_name(&graph->symbols, symbol), inputs[i]->type.dims[j],
+                       first->name, size, input->name);
+            return KILN_OK;
+        }
+    }
+    return KILN_OK;
+}
+
+kiln_status kn_graph_check_inputs(const kn_graph *graph, kiln_tensor *const *inputs, size_t count) {
+    KN_REQUIRE(count == graph->inputs.count, KILN_ERROR_TYPE,
+               "the model takes %zu input%s, and was given %zu", graph->inputs.count,
+               graph->inputs.count == 1 ? "" : "s", count);
+    for (size_t i = 0; i < count; i++) {
+        const kn_value *input = graph->inputs.items[i];
+        KN_REQUIRE(inputs && inputs[i], KILN_ERROR_ARGUMENT, "input '%s' is NULL", input->name);
+        const kn_type *wanted = &input->type, *given = &inputs[i]->type;
+        bool fits = given->dtype == wanted->dtype && given->rank == wanted->rank;
+        for (int axis = 0; fits && axis < wanted->rank; axis++)
+            fits = wanted->dims[axis] < 0 || wanted->dims[axis] == given->dims[axis];
+        KN_REQUIRE(fits, KILN_ERROR_TYPE, "input '%s' is %s, but the model takes %s", input->name,
+                   kn_type_text(given, NULL).text, kn_type_text(wanted, &graph->symbols).text);
+        for (int axis = 0; axis < wanted->rank; axis++)
+            if (wanted->dims[axis] < KN_DIM_UNKNOWN)
+                KN_TRY(check_symbol(graph, inputs, i, axis));
+    }
+    return KILN_OK;
+}

@@ -1,0 +1,115 @@
+#include "ops/rules.h"
+
+kiln_status kn_require_same_dtype(const kn_call *call) {
+    for (int i = 1; i < call->input_count; i++)
+        KN_REQUIRE(!kn_call_has(call, i) ||
+                       call->inputs[i].type.dtype == call->inputs[0].type.dtype,
+                   KILN_ERROR_TYPE, "the inputs %s and %s differ in element type",
+                   KN_INPUT_TEXT(call, 0), KN_INPUT_TEXT(call, i));
+    return KILN_OK;
+}
+
+kiln_status kn_require_float(const kn_call *call) {
+    KN_REQUIRE(kn_dtype_is_float(call->inputs[0].type.dtype), KILN_ERROR_UNSUPPORTED,
+               "only floating-point inputs are supported, not %s", KN_INPUT_TEXT(call, 0));
+    return kn_require_same_dtype(call);
+}
+
+kiln_status kn_require_float32(const kn_call *call) {
+    KN_REQUIRE(call->inputs[0].type.dtype == KILN_FLOAT32, KILN_ERROR_UNSUPPORTED,
+               "only float32 inputs are supported, not %s", KN_INPUT_TEXT(call, 0));
+    return kn_require_same_dtype(call);
+}
+
+kiln_status kn_resolve_axis(int64_t axis, int rank, int *resolved) {
+    KN_REQUIRE(axis >= -rank && axis < rank, KILN_ERROR_TYPE,
+               "axis %" PRId64 " is out of range for %d dimensions", axis, rank);
+    *resolved = (int)(axis < 0 ? axis + rank : axis);
+    return KILN_OK;
+}
+
+kiln_status kn_read_ints(const kn_call *call, int input, kn_ints *list, bool *known) {
+    *list = (kn_ints){0};
+    *known = true;
+    if (!kn_call_has(call, input))
+        return KILN_OK;
+    const kn_operand *operand = &call->inputs[input];
+    KN_REQUIRE(operand->type.dtype == KILN_INT64 && operand->type.rank <= 1, KILN_ERROR_TYPE,
+               "input %d must be a list of int64, not %s", input, KN_INPUT_TEXT(call, input));
+    int64_t count = kn_type_span(&operand->type, 0, operand->type.rank);
+    KN_REQUIRE(count >= 0 && count <= KN_MAX_RANK, KILN_ERROR_UNSUPPORTED,
+               "input %d is %s, but its length must be fixed and at most %d", input,
+               KN_INPUT_TEXT(call, input), KN_MAX_RANK);
+    list->count = (int)count;
+    *known = operand->data || count == 0;
+    if (operand->data)
+        kn_convert(KILN_INT64, operand->data, KILN_INT64, list->at, (size_t)count);
+    return KILN_OK;
+}
+
+kiln_status kn_axis_mask(const kn_ints *axes, int rank, unsigned *mask) {
+    *mask = 0;
+    for (int i = 0; i < axes->count; i++) {
+        int axis;
+        KN_TRY(kn_resolve_axis(axes->at[i], rank, &axis));
+        KN_REQUIRE(!(*mask >> axis & 1), KILN_ERROR_TYPE, "axis %d is listed twice", axis);
+        *mask |= 1u << axis;
+    }
+    return KILN_OK;
+}
+
+static int64_t dim_from_end(const kn_type *type, int distance) {
+    return distance <= type->rank ? type->dims[type->rank - distance] : 1;
+}
+
+bool kn_broadcast(const kn_type *a, const kn_type *b, kn_type *result) {
+    *result = (kn_type){.dtype = a->dtype, .rank = KN_MAX(a->rank, b->rank)};
+    for (int distance = 1; distance <= result->rank; distance++) {
+        int64_t x = dim_from_end(a, distance), y = dim_from_end(b, distance);
+        int64_t *dim = &result->dims[result->rank - distance];
+        if (x == 1 || y == 1)
+            *dim = x == 1 ? y : x;
+        else if (x < 0 && y < 0) /* either may turn out to be 1 */
+            *dim = x == y ? x : KN_DIM_UNKNOWN;
+        else if (!kn_dim_merge(x, y, dim))
+            return false;
+    }
+    return true;
+}
+
+bool kn_broadcasts_to(const kn_type *small, const kn_type *large) {
+    for (int distance = 1; distance <= small->rank; distance++) {
+        int64_t dim = dim_from_end(small, distance), merged;
+        if (dim != 1 && !kn_dim_merge(dim, dim_from_end(large, distance), &merged))
+            return false;
+    }
+    return small->rank <= large->rank;
+}
+
+size_t kn_broadcast_index(const kn_type *from, const kn_type *to, size_t index) {
+    size_t result = 0, stride = 1;
+    for (int distance = 1; distance <= from->rank; distance++) {
+        size_t size = (size_t)dim_from_end(to, distance);
+        if (dim_from_end(from, distance) != 1) {
+            result += index % size * stride;
+            stride *= size;
+        }
+        index /= size;
+    }
+    return result;
+}
+
+kiln_status kn_infer_like_float_input(const kn_call *call) {
+    call->outputs[0].type = call->inputs[0].type;
+    return kn_require_float(call);
+}
+
+kiln_status kn_infer_unknown_dims(const kn_call *call, int rank) {
+    KN_REQUIRE(rank >= 0 && rank <= KN_MAX_RANK, KILN_ERROR_TYPE,
+               "the result of %s would have %d dimensions", KN_INPUT_TEXT(call, 0), rank);
+    kn_type *output = &call->outputs[0].type;
+    *output = (kn_type){.dtype = call->inputs[0].type.dtype, .rank = rank};
+    for (int axis = 0; axis < rank; axis++)
+        output->dims[axis] = KN_DIM_UNKNOWN;
+    return KILN_OK;
+}

@@ -1,0 +1,65 @@
+#include "graph/rewrite.h"
+#include "passes/passes.h"
+
+static bool is_foldable(const kn_node *node, kn_value *const *inputs) {
+    for (int i = 0; i < node->input_count; i++) {
+        bool known = !inputs[i] || inputs[i]->constant ||
+                     (node->op->reads_types_only && kn_type_is_static(&inputs[i]->type));
+        if (!known)
+            return false;
+    }
+    return true;
+}
+
+static kiln_status fold(kn_rewriter *rewriter, const kn_node *node, kn_value *const *inputs) {
+    kn_arena *scratch = &rewriter->scratch;
+    kiln_tensor **tensors = kn_arena_alloc(scratch, (size_t)node->input_count, sizeof *tensors);
+    kiln_tensor *types = kn_arena_alloc(scratch, (size_t)node->input_count, sizeof *types);
+    if (!tensors || !types)
+        return KILN_ERROR_MEMORY;
+    for (int i = 0; i < node->input_count; i++) {
+        if (!inputs[i])
+            continue;
+        types[i].type = inputs[i]->type; /* a stand-in with no data, which is never retained */
+        tensors[i] = inputs[i]->constant ? inputs[i]->constant : &types[i];
+    }
+    kiln_tensor *results[KN_MAX_OUTPUTS];
+    KN_TRY_IN(kn_op_evaluate(node->op, &node->attrs, tensors, node->input_count, results),
+              KN_NODE_FORMAT, node->name, node->op->name);
+    kiln_status status = KILN_OK;
+    for (int i = 0; i < node->op->output_count; i++) {
+        const kn_value *output = node->outputs[i];
+        if (status == KILN_OK)
+            status = kn_graph_add_constant(rewriter->target, output->name, results[i],
+                                           &rewriter->mapped[output->id]);
+        kiln_tensor_release(results[i]);
+    }
+    return status;
+}
+
+static kiln_status fold_rule(kn_rewriter *rewriter, const kn_node *node) {
+    kn_value **inputs;
+    KN_TRY(kn_rewrite_inputs(rewriter, node, &inputs));
+    if (node->op->code == KN_OP_IDENTITY) {
+        kn_rewrite_map(rewriter, node->outputs[0], inputs[0]);
+        return KILN_OK;
+    }
+    return is_foldable(node, inputs) ? fold(rewriter, node, inputs)
+                                     : kn_rewrite_keep(rewriter, node);
+}
+
+kiln_status kn_specialize(const kn_graph *source, const kn_type *input_types,
+                          const kn_symbols *symbols, kn_graph **target) {
+    kn_rewrite_options options = {fold_rule, .input_types = input_types, .symbols = symbols};
+    kn_graph *folded;
+    *target = NULL;
+    KN_TRY(kn_rewrite(source, &options, &folded));
+    /* A second, plain rewrite drops the constants and nodes that only folded nodes read. */
+    kiln_status status = kn_rewrite(folded, &(kn_rewrite_options){0}, target);
+    kn_graph_release(folded);
+    return status;
+}
+
+kiln_status kn_fold_constants(const kn_graph *source, kn_graph **target) {
+    return kn_specialize(source, NULL, NULL, target);
+}
