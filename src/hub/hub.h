@@ -28,7 +28,10 @@ kiln_status kn_hub_fetch(kn_hub_repo *repo, const char *name, const char **path)
 
 /* Gives the first of `names` that the repository has; the list ends with NULL. Having none is a
  * failure, whose message lists them. Without the hub, a cached name wins over an earlier one of
- * which the cache knows nothing. */
+ * which the cache knows nothing.
+ *
+ * Fetch the weights with this, and last. Only its success moves the cache's record of a branch to
+ * a new commit, so that a failed update leaves the old model usable offline. */
 kiln_status kn_hub_fetch_first(kn_hub_repo *repo, const char *const *names, const char **path);
 
 /* After the last fetch: what the user should be told, such as that the hub could not be reached
