@@ -60,6 +60,22 @@ foreach(library netkiln netkiln_static)
   target_link_libraries(${library} PRIVATE ${KILN_DEPENDENCIES})
 endforeach()
 
+# Linked statically, so that the command can be copied elsewhere. It sees only the public headers.
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
+add_executable(netkiln_cli ${cli_sources})
+set_target_properties(netkiln_cli PROPERTIES OUTPUT_NAME netkiln)
+target_link_libraries(netkiln_cli PRIVATE netkiln_static PkgConfig::JANSSON Threads::Threads m)
+
+# examples/NAME.c becomes examples/NAME in the build folder, linked as a user's program would be.
+file(GLOB example_sources CONFIGURE_DEPENDS examples/*.c)
+foreach(source ${example_sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(example_${name} ${source})
+  set_target_properties(example_${name} PROPERTIES OUTPUT_NAME ${name}
+                                                   RUNTIME_OUTPUT_DIRECTORY examples)
+  target_link_libraries(example_${name} PRIVATE netkiln m)
+endforeach()
+
 if(KILN_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,0 +1,233 @@
+#include "options.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "table.h"
+
+typedef enum option_kind { FLAG, TEXT, LIST, NUMBER, MODE } option_kind;
+
+typedef struct option {
+    const char *name, *short_name;
+    const char *placeholder; /* NULL for a flag */
+    option_kind kind;
+    unsigned commands;
+    size_t field;
+    const char *help;
+} option;
+
+enum { OPENS = EXPORT | RUN | INSPECT | BENCH, EVERY = OPENS | ZOO };
+#define AT(member) offsetof(options, member)
+
+/* A name appears twice where two commands need different help for it. */
+static const option known_options[] = {
+    {"--output", "-o", "FILE", TEXT, EXPORT, AT(output),
+     "the file to write; its extension names the format"},
+    {"--output", "-o", "FILE.npz", TEXT, RUN, AT(output), "also save every output, under its name"},
+    {"--opset", NULL, "N", NUMBER, EXPORT, AT(opset), "the ONNX opset (default: 17)"},
+    {"--expect", NULL, "FILE.npz", TEXT, EXPORT, AT(expect),
+     "inputs, and the outputs that the file must give"},
+    {"--no-verify", NULL, NULL, FLAG, EXPORT, AT(no_verify), "write the file without checking it"},
+    {"--top", NULL, "K", NUMBER, RUN, AT(top), "show the K likeliest classes (default: 5)"},
+    {"--layers", NULL, NULL, FLAG, INSPECT, AT(layers), "list every layer"},
+    {"--tensors", NULL, NULL, FLAG, INSPECT, AT(tensors), "list every stored tensor"},
+    {"--runs", NULL, "N", NUMBER, BENCH, AT(runs), "timed runs (default: about a second's worth)"},
+    {"--profile", NULL, NULL, FLAG, BENCH, AT(profile), "also time each layer"},
+    {"--arch", NULL, "NAME", TEXT, OPENS, AT(arch), "the network, where a checkpoint cannot tell"},
+    {"--set", NULL, "KEY=VALUE", LIST, OPENS, AT(settings),
+     "an option of that network; see 'netkiln zoo'"},
+    {"--shape", NULL, "[NAME=]DIMS", LIST, OPENS, AT(shapes),
+     "an input's shape, as N,3,224,224; a word is dynamic"},
+    {"--batch", NULL, "N", NUMBER, OPENS, AT(batch), "fix the first dimension of every input"},
+    {"--device", NULL, "NAME", TEXT, RUN | BENCH, AT(device), "where to run (default: cpu)"},
+    {"--mode", NULL, "MODE", MODE, RUN | BENCH, AT(mode),
+     "fast (default), exact, eager or reference"},
+    {"--threads", NULL, "N", NUMBER, EXPORT | RUN | BENCH, AT(threads),
+     "threads (default: every CPU the process may use)"},
+    {"--json", NULL, NULL, FLAG, EVERY & ~RUN, AT(json), "print one JSON document"},
+    {"--json", NULL, NULL, FLAG, RUN, AT(json), "print one line of JSON for each input"},
+    {"--help", "-h", NULL, FLAG, EVERY, AT(help), "show this help"},
+};
+
+const char *const mode_names[] = {
+    [KILN_MODE_FAST] = "fast",
+    [KILN_MODE_EXACT] = "exact",
+    [KILN_MODE_EAGER] = "eager",
+    [KILN_MODE_REFERENCE] = "reference",
+};
+
+static size_t smaller(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+static size_t edit_distance(const char *a, const char *b) {
+    size_t length = strlen(b);
+    size_t *row = must(calloc(length + 1, sizeof *row));
+    for (size_t j = 0; j <= length; j++)
+        row[j] = j;
+    for (; *a; a++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= length; j++) {
+            size_t replaced = diagonal + (*a != b[j - 1]);
+            diagonal = row[j];
+            row[j] = smaller(replaced, smaller(row[j], row[j - 1]) + 1);
+        }
+    }
+    size_t distance = row[length];
+    free(row);
+    return distance;
+}
+
+void consider(guess *self, const char *candidate) {
+    size_t length = strlen(self->typed);
+    bool abbreviated = length >= 3 && strncmp(self->typed, candidate, length) == 0;
+    size_t distance = abbreviated ? 1 : edit_distance(self->typed, candidate);
+    if (distance <= 2 && distance < length && (!self->best || distance < self->distance)) {
+        self->best = candidate;
+        self->distance = distance;
+    }
+}
+
+static void append_word(word_list *list, const char *word) {
+    list->words = must(reallocarray(list->words, list->count + 2, sizeof *list->words));
+    list->words[list->count++] = word;
+    list->words[list->count] = NULL;
+}
+
+static const option *find_option(const char *name, unsigned commands) {
+    for (size_t i = 0; i < COUNT(known_options); i++) {
+        const option *row = &known_options[i];
+        if ((row->commands & commands) && (strcmp(name, row->name) == 0 ||
+                                           (row->short_name && strcmp(name, row->short_name) == 0)))
+            return row;
+    }
+    return NULL;
+}
+
+static void report_unknown(const command *self, const char *name) {
+    guess nearest = {.typed = name + strspn(name, "-")};
+    for (size_t i = 0; i < COUNT(known_options); i++)
+        if (known_options[i].commands & self->id)
+            consider(&nearest, known_options[i].name + strlen("--"));
+    if (find_option(name, EVERY))
+        report_error("%s does not apply to '%s'; see 'netkiln %s --help'", name, self->name,
+                     self->name);
+    else if (nearest.best)
+        report_error("unknown option '%s'; did you mean '--%s'?", name, nearest.best);
+    else
+        report_error("unknown option '%s'; see 'netkiln %s --help'", name, self->name);
+}
+
+static exit_status parse_number(const option *row, const char *value, int *number) {
+    char *end;
+    errno = 0;
+    long parsed = strtol(value, &end, 10);
+    if (errno || *end || parsed < 1 || parsed > INT_MAX)
+        return FAIL(EXIT_BAD_USAGE, "%s needs a whole number from 1 to %d, not '%s'", row->name,
+                    INT_MAX, value);
+    *number = (int)parsed;
+    return EXIT_DONE;
+}
+
+static exit_status parse_mode(const char *value, int *mode) {
+    for (*mode = 0; *mode < (int)COUNT(mode_names); ++*mode)
+        if (strcmp(value, mode_names[*mode]) == 0)
+            return EXIT_DONE;
+    return FAIL(EXIT_BAD_USAGE, "unknown mode '%s'; use fast, exact, eager or reference", value);
+}
+
+/* `value` is NULL where none was given. A repeated option replaces the earlier, or joins a list. */
+static exit_status store(const option *row, const char *value, options *given) {
+    void *field = (char *)given + row->field;
+    if (row->kind == FLAG) {
+        *(bool *)field = true;
+        return value ? FAIL(EXIT_BAD_USAGE, "%s takes no value", row->name) : EXIT_DONE;
+    }
+    if (!value || !*value)
+        return FAIL(EXIT_BAD_USAGE, "%s needs a value: %s %s", row->name, row->name,
+                    row->placeholder);
+    if (row->kind == NUMBER)
+        return parse_number(row, value, field);
+    if (row->kind == MODE)
+        return parse_mode(value, field);
+    if (row->kind == LIST)
+        append_word(field, value);
+    else
+        *(const char **)field = value;
+    return EXIT_DONE;
+}
+
+/* Reads the option at `**cursor`, and moves the cursor to the last word that it used. */
+static exit_status parse_option(const command *self, char *const **cursor, options *given) {
+    const char *word = **cursor, *next = (*cursor)[1];
+    size_t length = strcspn(word, "=");
+    const char *value = word[length] ? word + length + 1 : NULL;
+    char *name = must(strndup(word, length));
+    const option *row = find_option(name, self->id);
+    if (!row)
+        report_unknown(self, name);
+    free(name);
+    if (!row)
+        return EXIT_BAD_USAGE;
+    /* In "-o --json" the value was forgotten; it is not a file called "--json". */
+    if (!value && row->kind != FLAG && next && strncmp(next, "--", 2) != 0)
+        value = *++*cursor;
+    return store(row, value, given);
+}
+
+exit_status parse_options(const command *self, char *const *words, options *given) {
+    bool options_ended = false;
+    for (; *words && !given->help; words++) {
+        if (options_ended || (*words)[0] != '-' || !(*words)[1])
+            append_word(&given->operands, *words);
+        else if (strcmp(*words, "--") == 0)
+            options_ended = true;
+        else
+            TRY(parse_option(self, &words, given));
+    }
+    size_t count = given->operands.count;
+    if (given->help)
+        return EXIT_DONE;
+    if (count < self->fewest_operands)
+        return FAIL(EXIT_BAD_USAGE, "%s is missing\nusage: netkiln %s %s",
+                    count ? "INPUT" : "SOURCE", self->name, self->synopsis);
+    if (count > self->most_operands)
+        return FAIL(EXIT_BAD_USAGE, "unexpected argument '%s'\nusage: netkiln %s %s",
+                    given->operands.words[self->most_operands], self->name, self->synopsis);
+    return EXIT_DONE;
+}
+
+void free_options(options *given) {
+    free(given->operands.words);
+    free(given->settings.words);
+    free(given->shapes.words);
+}
+
+void print_command_help(const command *self) {
+    print_line("usage: netkiln %s %s", self->name, self->synopsis);
+    print_blank_line();
+    print_indented(self->description);
+    if (self->id & OPENS) {
+        print_blank_line();
+        print_indented("SOURCE is a model file, a checkpoint, a folder holding one,\n"
+                       "hf:OWNER/NAME[@REVISION], or zoo:NAME for seeded weights.");
+    }
+    print_blank_line();
+    print_line("options:");
+    table rows = {.alignment = "ll", .indent = 2};
+    for (size_t i = 0; i < COUNT(known_options); i++) {
+        const option *row = &known_options[i];
+        if (!(row->commands & self->id))
+            continue;
+        table_cell(&rows, "%s%s%s %s", row->short_name ? row->short_name : "",
+                   row->short_name ? ", " : "", row->name,
+                   row->placeholder ? row->placeholder : "");
+        table_cell(&rows, "%s", row->help);
+    }
+    table_print(&rows);
+    print_blank_line();
+    print_line("examples:");
+    print_indented(self->examples);
+}

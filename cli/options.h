@@ -1,0 +1,59 @@
+/* The command line: the commands, their options and their help. */
+#ifndef CLI_OPTIONS_H
+#define CLI_OPTIONS_H
+
+#include "output.h"
+
+/* Ends with NULL, as the library's lists do. The strings belong to argv. */
+typedef struct word_list {
+    const char **words;
+    size_t count;
+} word_list;
+
+/* Zero stands for an option that was not given. */
+typedef struct options {
+    word_list operands, settings, shapes;
+    const char *output, *arch, *expect, *device;
+    int batch, opset, threads, top, runs;
+    int mode; /* a kiln_mode */
+    bool no_verify, profile, layers, tensors, json, help;
+} options;
+
+/* Each option lists the commands that take it. */
+typedef enum command_id {
+    EXPORT = 1 << 0,
+    RUN = 1 << 1,
+    INSPECT = 1 << 2,
+    BENCH = 1 << 3,
+    ZOO = 1 << 4,
+} command_id;
+
+typedef struct command {
+    command_id id;
+    const char *name;
+    const char *synopsis; /* what follows the name */
+    const char *summary;
+    const char *description, *examples;
+    size_t fewest_operands, most_operands;
+    exit_status (*run)(const options *given);
+} command;
+
+extern const command export_command, run_command, inspect_command, bench_command, zoo_command;
+
+/* Indexed by kiln_mode. */
+extern const char *const mode_names[];
+
+/* `words` follow the command's name and end with NULL. Free `given` after a failure too. */
+exit_status parse_options(const command *self, char *const *words, options *given);
+void free_options(options *given);
+void print_command_help(const command *self);
+
+/* Finds the candidate that a mistyped word most likely meant. */
+typedef struct guess {
+    const char *typed;
+    const char *best; /* NULL while none is near */
+    size_t distance;
+} guess;
+void consider(guess *self, const char *candidate);
+
+#endif

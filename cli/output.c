@@ -1,0 +1,183 @@
+#include "output.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "text.h"
+
+static bool progress_is_visible;
+static int write_error;
+static char *latest_error;
+
+static void erase_progress(void) {
+    if (progress_is_visible)
+        fputs("\r\033[K", stderr);
+    progress_is_visible = false;
+}
+
+void *must(void *allocation) {
+    if (allocation)
+        return allocation;
+    erase_progress();
+    fputs("netkiln: error: out of memory\n", stderr);
+    exit(EXIT_BAD_INPUT);
+}
+
+static char *format_list(const char *format, va_list arguments) {
+    char *text;
+    return must(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+}
+
+char *formatted(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = format_list(format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+/* C0, DEL and C1, and the marks that reverse the direction of the text around them. */
+static bool is_control(uint32_t code) {
+    return code < 0x20 || (code >= 0x7F && code <= 0x9F) || (code >= 0x2028 && code <= 0x202E) ||
+           (code >= 0x2066 && code <= 0x2069);
+}
+
+char *escaped(const char *text) {
+    char *result = must(calloc(strlen(text) + 1, strlen("\\xNN")));
+    for (char *end = result; *text;) {
+        uint32_t code;
+        size_t length = utf8_decode(text, &code);
+        if (length == 0 || is_control(code)) {
+            end += sprintf(end, "\\x%02x", (unsigned char)*text++);
+        } else {
+            end = mempcpy(end, text, length);
+            text += length;
+        }
+    }
+    return result;
+}
+
+static void write_line(FILE *stream, const char *prefix, const char *text) {
+    erase_progress();
+    char *safe = escaped(text);
+    if (fprintf(stream, "%s%s\n", prefix, safe) < 0 && stream == stdout && !write_error)
+        write_error = errno;
+    free(safe);
+}
+
+/* Lines after the first are indented, so that a name with a line break cannot pose as a message. */
+static void write_message(FILE *stream, const char *prefix, const char *text) {
+    char *copy = must(strdup(text));
+    for (char *rest = copy; rest; prefix = "  ")
+        write_line(stream, prefix, strsep(&rest, "\n"));
+    free(copy);
+}
+
+void print_line(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = format_list(format, arguments);
+    va_end(arguments);
+    write_line(stdout, "", text);
+    free(text);
+}
+
+void print_blank_line(void) {
+    write_line(stdout, "", "");
+}
+
+void print_indented(const char *text) {
+    write_message(stdout, "  ", text);
+}
+
+void print_json(json_t *document) {
+    /* Nine digits round-trip a float. DEL is the one control character that Jansson leaves raw. */
+    char *text = must(json_dumps(must(document), JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9)));
+    char *line = must(calloc(strlen(text) + 1, strlen("\\u007f"))), *end = line;
+    for (const char *c = text; *c; c++)
+        end = *c == 0x7F ? stpcpy(end, "\\u007f") : mempcpy(end, c, 1);
+    write_line(stdout, "", line);
+    free(line);
+    free(text);
+    json_decref(document);
+}
+
+bool flush_output(void) {
+    if (fflush(stdout) != 0 && !write_error)
+        write_error = errno;
+    return !write_error;
+}
+
+exit_status finish_output(exit_status status) {
+    erase_progress();
+    if (flush_output())
+        return status;
+    report_error("cannot write to standard output: %s", strerror(write_error));
+    return status == EXIT_DONE ? EXIT_BAD_INPUT : status;
+}
+
+void note(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = format_list(format, arguments);
+    va_end(arguments);
+    flush_output(); /* keeps the order where both streams go to one file */
+    write_message(stderr, "netkiln: note: ", text);
+    free(text);
+}
+
+void report_error(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = format_list(format, arguments);
+    va_end(arguments);
+    flush_output();
+    write_message(stderr, "netkiln: error: ", text);
+    free(latest_error);
+    latest_error = text;
+}
+
+const char *last_error(void) {
+    return latest_error ? latest_error : "";
+}
+
+static int terminal_width(void) {
+    struct winsize size;
+    return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
+}
+
+void draw_progress(void *context, const char *file, uint64_t done, uint64_t total) {
+    (void)context;
+    static const char full[] = "====================";
+    static double drawn_ms;
+    const char *terminal = getenv("TERM");
+    if (!isatty(STDERR_FILENO) || (terminal && strcmp(terminal, "dumb") == 0))
+        return;
+    if (total && done >= total) {
+        erase_progress();
+        return;
+    }
+    if (progress_is_visible && now_ms() - drawn_ms < 100)
+        return;
+    drawn_ms = now_ms();
+
+    char *name = escaped(file), *line;
+    if (total) {
+        int width = (int)strlen(full);
+        double share = (double)done / (double)total;
+        line = formatted("%3d%% [%-*.*s] %s of %s  %s", (int)(100 * share), width,
+                         (int)(width * share), full, bytes_text((double)done).text,
+                         bytes_text((double)total).text, name);
+    } else {
+        line = formatted("%s  %s", bytes_text((double)done).text, name);
+    }
+    /* A line that wrapped could not be redrawn in place. */
+    fprintf(stderr, "\r%.*s\033[K", terminal_width() - 1, line);
+    progress_is_visible = true;
+    free(line);
+    free(name);
+}

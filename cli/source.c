@@ -1,0 +1,43 @@
+#include "source.h"
+
+#include <stdlib.h>
+
+kiln_open_options open_options(const options *given) {
+    return (kiln_open_options){.struct_size = sizeof(kiln_open_options),
+                               .arch = given->arch,
+                               .settings = given->settings.words,
+                               .shapes = given->shapes.words,
+                               .batch = given->batch,
+                               .progress = draw_progress};
+}
+
+exit_status engine_open(engine *self, const options *given) {
+    *self = (engine){0};
+    kiln_open_options opening = open_options(given);
+    TRY(check(kiln_model_open(given->operands.words[0], &opening, &self->model)));
+    for (size_t i = 0; kiln_model_note(self->model, i); i++)
+        note("%s", kiln_model_note(self->model, i));
+
+    self->input_count = kiln_model_input_count(self->model);
+    self->inputs = must(calloc(self->input_count + 1, sizeof *self->inputs));
+    const kiln_plan_options *planning =
+        KILN_OPTIONS(kiln_plan_options, .device = given->device, .mode = (kiln_mode)given->mode,
+                     .threads = given->threads);
+    TRY(check(kiln_plan_create(self->model, planning, &self->plan)));
+    return check(kiln_session_create(self->plan, &self->session));
+}
+
+void engine_clear_inputs(engine *self) {
+    for (size_t i = 0; i < self->input_count; i++) {
+        kiln_tensor_release(self->inputs[i]);
+        self->inputs[i] = NULL;
+    }
+}
+
+void engine_close(engine *self) {
+    engine_clear_inputs(self);
+    free(self->inputs);
+    kiln_session_free(self->session);
+    kiln_plan_release(self->plan);
+    kiln_model_free(self->model);
+}

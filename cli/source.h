@@ -1,0 +1,23 @@
+/* From the command line's SOURCE to a model, and to a session that runs it. */
+#ifndef CLI_SOURCE_H
+#define CLI_SOURCE_H
+
+#include "options.h"
+
+kiln_open_options open_options(const options *given);
+
+typedef struct engine {
+    kiln_model *model;
+    kiln_plan *plan;
+    kiln_session *session;
+    /* One slot for each of the model's inputs; the engine releases what is in them. */
+    kiln_tensor **inputs;
+    size_t input_count;
+} engine;
+
+/* Opens the first operand and prints the model's notes. Close the engine after a failure too. */
+exit_status engine_open(engine *self, const options *given);
+void engine_clear_inputs(engine *self);
+void engine_close(engine *self);
+
+#endif
