@@ -139,12 +139,9 @@ static inline __attribute__((always_inline)) void sum_columns(const uint8_t *top
                                                               uint8_t *restrict target) {
     int32_t sums[BLOCK] = {0};
     for (size_t k = 0; k < taps->count; k++) {
-        /* Baseline x86-64 has a fast vector multiply for 16-bit numbers only. */
-        int16_t high = (int16_t)(taps->weights[k] >> 8);
-        uint8_t low = (uint8_t)taps->weights[k];
         const uint8_t *row = top + k * stride;
         for (size_t i = 0; i < count; i++)
-            sums[i] += (int16_t)row[i] * high * 256 + (uint16_t)(row[i] * low);
+            sums[i] += row[i] * taps->weights[k];
     }
     for (size_t i = 0; i < count; i++)
         target[i] = to_level(sums[i]);
