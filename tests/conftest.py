@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[1]
 
 # A sanitizer exits with 1 by default, which a test of bad input would take for a pass.
 SANITIZER_EXIT = "exitcode=99"

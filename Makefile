@@ -1,0 +1,70 @@
+# A thin front for CMake and scripts/. `make help` lists the targets.
+
+BUILD ?= build
+VENV ?= .venv
+PYTHON ?= python3
+# Passed on to cmake, pytest and bench/run.py.
+CMAKE_FLAGS ?=
+PYTEST_FLAGS ?=
+BENCH_FLAGS ?=
+# A Python that already has torch, torchvision, timm and scripts/requirements/test.txt.
+INTEROP_PYTHON ?=
+
+export PYTHON
+configure = cmake -S . -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
+run_ctest = ctest --output-on-failure --no-tests=error --parallel $$(nproc)
+
+.PHONY: all demo test lint sanitize bench test-interop clean help test-tools
+# Ninja already uses every core, and two package installations cannot run at once.
+.NOTPARALLEL:
+
+all: ## build the library, the examples and build/netkiln
+	@scripts/install-packages.sh build
+	@$(configure) -B $(BUILD)
+	@cmake --build $(BUILD)
+
+demo: all ## download ResNet-18, export and verify it, and classify a photo
+	@$(MAKE) --no-print-directory test-tools || \
+		echo "The tools for the tests could not be set up; the demo does not need them." >&2
+	@scripts/demo.sh $(BUILD)
+
+test-tools:
+	@scripts/install-packages.sh build test python
+	@scripts/make-venv.sh $(VENV) test
+
+test: test-tools ## run the C and Python tests; needs no model hub
+	@$(configure) -B $(BUILD) -DKILN_BUILD_TESTS=ON
+	@cmake --build $(BUILD)
+	cd $(BUILD) && $(run_ctest)
+	KILN_BUILD=$(BUILD) $(VENV)/bin/python -m pytest $(PYTEST_FLAGS)
+
+lint: ## check formatting, static analysis, types and the order of the folders
+	@scripts/install-packages.sh build test python lint
+	@scripts/make-venv.sh $(VENV) test lint
+	@$(configure) -B $(BUILD) -DKILN_BUILD_TESTS=ON
+	@scripts/lint.sh $(BUILD) $(VENV)
+
+# Python cannot load a sanitized library, so the tests that do so are left to `make test`.
+sanitize: test-tools ## run the tests under AddressSanitizer and UndefinedBehaviorSanitizer
+	@$(configure) -B $(BUILD)-asan -DKILN_BUILD_TESTS=ON -DKILN_SANITIZE=address,undefined
+	@cmake --build $(BUILD)-asan
+	cd $(BUILD)-asan && $(run_ctest)
+	KILN_BUILD=$(BUILD)-asan $(VENV)/bin/python -m pytest -m "not library" $(PYTEST_FLAGS)
+
+bench: all ## time netkiln beside ONNX Runtime and OpenVINO
+	@scripts/install-packages.sh python
+	@scripts/make-venv.sh $(VENV) bench
+	$(VENV)/bin/python bench/run.py --build $(BUILD) $(BENCH_FLAGS)
+
+test-interop: all ## compare with torch, torchvision and timm; needs the model hub
+ifeq ($(INTEROP_PYTHON),)
+	@scripts/make-interop-env.sh $(VENV)-interop
+endif
+	KILN_BUILD=$(BUILD) $(or $(INTEROP_PYTHON),$(VENV)-interop/bin/python) -m pytest \
+		tests/interop $(PYTEST_FLAGS)
+
+clean: ## remove what was built; keep the Python environments and downloaded models
+	rm -rf -- "$(BUILD)" "$(BUILD)-asan" .mypy_cache .pytest_cache .ruff_cache
+
+help: ## list these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s%s\n", $$1, $$2 }' Makefile

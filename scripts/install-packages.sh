@@ -1,0 +1,80 @@
+#!/bin/sh
+# Usage: install-packages.sh GROUP...
+# Installs the system packages that the groups need and the machine lacks, and says so first.
+# It looks for the things themselves, so a tool or library from elsewhere counts.
+set -eu
+
+# group, Debian package, probe, what the probe looks for
+needs="
+build  gcc                  program  ${CC:-cc}
+build  libc6-dev            header   stdio.h
+build  cmake                program  cmake
+build  ninja-build          program  ninja
+build  pkg-config           program  pkg-config
+build  libjansson-dev       header   jansson.h
+build  zlib1g-dev           header   zlib.h
+build  libjpeg-dev          header   jpeglib.h
+build  libpng-dev           header   png.h
+build  libcurl4-openssl-dev header   curl/curl.h
+build  ca-certificates      trust    certificates
+test   libcmocka-dev        header   cmocka.h
+test   libsimde-dev         header   simde/simde-common.h
+python python3-venv         venv     ${PYTHON:-python3}
+lint   clang-format         program  clang-format
+lint   clang-tidy           program  clang-tidy
+"
+
+has_program() {
+    command -v "${1%% *}"
+}
+
+has_header() {
+    # shellcheck disable=SC2086 # the compiler and its flags are several words
+    echo "#include <$1>" | ${CC:-cc} ${CPPFLAGS:-} ${CFLAGS:-} -E -x c -
+}
+
+has_trust() {
+    [ -s /etc/ssl/certs/ca-certificates.crt ] || [ -s /etc/pki/tls/certs/ca-bundle.crt ] ||
+        [ -s /etc/ssl/ca-bundle.pem ] || [ -s /etc/ssl/cert.pem ]
+}
+
+has_venv() {
+    "$1" -c 'import ensurepip, venv'
+}
+
+missing=
+report=
+while read -r group package probe subject; do
+    case " $* " in *" $group "*) ;; *) continue ;; esac
+    "has_$probe" "$subject" >/dev/null 2>&1 && continue
+    missing="$missing $package"
+    report="$report
+  $package ($subject)"
+done <<END
+$needs
+END
+[ -n "$missing" ] || exit 0
+
+if ! command -v apt-get >/dev/null; then
+    echo "These are missing, and this system has no apt-get. Install its equivalents of" \
+        "these Debian packages, then run make again:$report" >&2
+    exit 1
+fi
+
+sudo=
+if [ "$(id -u)" != 0 ]; then
+    if ! command -v sudo >/dev/null; then
+        echo "Some packages are missing, and there is no sudo. Run this as root, then make again:
+  apt-get update && apt-get install$missing" >&2
+        exit 1
+    fi
+    sudo=sudo
+fi
+
+echo "Installing system packages with ${sudo:+sudo }apt-get:$missing"
+# A fresh machine has no package lists, and an old one has stale ones. One broken source that
+# these packages do not come from must not stop the installation.
+$sudo apt-get update -qq || echo "Some package lists could not be updated; going on." >&2
+# shellcheck disable=SC2086 # one word for each package
+$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
+    -o DPkg::Lock::Timeout=300 $missing
