@@ -14,7 +14,8 @@ show() {
 
 # Asks again, because capturing the first attempt's messages would have hidden its progress bar.
 hub_is_out_of_reach() {
-    "$netkiln" inspect "$checkpoint" 2>&1 >/dev/null | grep -q -e 'cannot reach' -e HF_HUB_OFFLINE
+    "$netkiln" inspect "$checkpoint" 2>&1 >/dev/null |
+        grep -qE 'cannot reach|sent nothing|connection to .* broke|HTTP 5[0-9]{2}|HF_HUB_OFFLINE'
 }
 
 seeded=false
