@@ -12,6 +12,7 @@ bool kn_is_npy(const kn_file *file);
 bool kn_is_npz(const kn_file *file);
 
 bool kn_is_empty(const kn_file *file);
+bool kn_is_stub(const kn_file *file);
 bool kn_is_lfs_pointer(const kn_file *file);
 bool kn_is_html(const kn_file *file);
 bool kn_is_json(const kn_file *file);

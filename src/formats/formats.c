@@ -1,0 +1,155 @@
+#include "formats/formats.h"
+
+#include "base/util.h"
+#include "formats/detect.h"
+#include "formats/onnx/onnx.h"
+#include "formats/weights/weights.h"
+
+#define CONVERT "netkiln does not read that format; export the model as ONNX"
+#define FETCH_AGAIN "copy or download it again"
+
+/* The first row that matches wins. Safetensors leads because it begins with a length, which can
+ * look like any short magic number; formats that are known only by their layout come late. */
+static const kn_format formats[] = {
+    {"safetensors", "a safetensors checkpoint", .extension = ".safetensors",
+     .matches = kn_is_safetensors, .read_weights = kn_safetensors_read,
+     .write_weights = kn_safetensors_write},
+    {"npz", "an archive of NumPy arrays", .extension = ".npz", .matches = kn_is_npz,
+     .read_weights = kn_npz_read, .write_weights = kn_npz_write},
+    {"npy", "a NumPy array", .extension = ".npy", .matches = kn_is_npy, .read_weights = kn_npy_read,
+     .write_weights = kn_npy_write},
+    {"onnx", "an ONNX model", .extension = ".onnx", .matches = kn_is_onnx,
+     .read_graph = kn_onnx_read, .read_outline = kn_onnx_outline, .write_graph = kn_onnx_write},
+    {"jpeg", "a JPEG image", .is_image = true, .matches = kn_is_jpeg},
+    {"png", "a PNG image", .is_image = true, .matches = kn_is_png},
+    {"empty", "empty", FETCH_AGAIN, .matches = kn_is_empty},
+    {"stub", "only a few bytes long", "it is probably truncated, so " FETCH_AGAIN,
+     .matches = kn_is_stub},
+    {"lfs-pointer", "a Git LFS pointer", "run `git lfs pull` to fetch the real file",
+     .matches = kn_is_lfs_pointer},
+    {"html", "an HTML page", "download the file itself and not the page that shows it",
+     .matches = kn_is_html},
+    {"pytorch", "a PyTorch checkpoint",
+     "netkiln does not read that format; save the weights with safetensors.torch.save_file",
+     .matches = kn_is_torch},
+    {"pickle", "a Python pickle (such as Paddle's .pdparams)",
+     "netkiln does not read that format; save the weights as .safetensors or .npz",
+     .matches = kn_is_pickle},
+    {"zip", "a zip archive", "unpack it first", .matches = kn_is_zip},
+    {"gzip", "a gzip archive", "unpack it first", .matches = kn_is_gzip},
+    {"hdf5", "an HDF5 file (such as a Keras model)", CONVERT, .matches = kn_is_hdf5},
+    {"gguf", "a GGUF file", CONVERT, .matches = kn_is_gguf},
+    {"tflite", "a TensorFlow Lite model", CONVERT, .matches = kn_is_tflite},
+    {"mindspore-encrypted", "an encrypted MindSpore file", "decrypt it with MindSpore first",
+     .matches = kn_is_mindspore_encrypted},
+    {"mindir", "a MindSpore MindIR model", CONVERT, .matches = kn_is_mindir},
+    {"paddle", "a Paddle inference model", CONVERT, .matches = kn_is_paddle_program},
+    {"pdiparams", "the weights of a Paddle inference model", CONVERT,
+     .matches = kn_is_paddle_parameters},
+    {"ckpt", "a MindSpore checkpoint",
+     "netkiln does not read that format; save the weights as .safetensors",
+     .matches = kn_is_mindspore_checkpoint},
+    {"json", "a JSON document", .matches = kn_is_json},
+};
+
+static const kn_format unknown = {"unknown", "in an unknown format"};
+
+const kn_format *kn_format_of(const kn_file *file) {
+    for (size_t i = 0; i < KN_COUNT_OF(formats); i++)
+        if (formats[i].matches(file))
+            return &formats[i];
+    return &unknown;
+}
+
+static bool writes(const kn_format *format) {
+    return format->write_graph || format->write_weights;
+}
+
+static bool writes_graphs(const kn_format *format) {
+    return format->write_graph;
+}
+
+static bool writes_weights(const kn_format *format) {
+    return format->write_weights;
+}
+
+static kiln_status find_writer(const char *path, bool (*suits)(const kn_format *format),
+                               const kn_format **format) {
+    for (size_t i = 0; i < KN_COUNT_OF(formats); i++) {
+        *format = &formats[i];
+        if (suits(*format) && kn_path_has_extension(path, formats[i].extension))
+            return KILN_OK;
+    }
+    *format = NULL;
+    kn_error_set("cannot write %s: the extension chooses the format, and must be one of", path);
+    for (size_t i = 0; i < KN_COUNT_OF(formats); i++)
+        if (suits(&formats[i]))
+            kn_error_append(" %s", formats[i].extension);
+    return KILN_ERROR_UNSUPPORTED;
+}
+
+kiln_status kn_format_for_path(const char *path, const kn_format **format) {
+    return find_writer(path, writes, format);
+}
+
+kiln_status kn_format_refuse(const kn_file *file, const char *wanted) {
+    const kn_format *format = kn_format_of(file);
+    if (format->advice)
+        return kn_fail(KILN_ERROR_FORMAT, "%s is %s: %s", file->path, format->description,
+                       format->advice);
+    if (format != &unknown)
+        return kn_fail(KILN_ERROR_FORMAT, "%s is %s, not %s", file->path, format->description,
+                       wanted);
+    kn_error_set("%s is not %s: its contents match none of", file->path, wanted);
+    for (size_t i = 0; i < KN_COUNT_OF(formats); i++)
+        if (formats[i].read_graph || formats[i].read_weights)
+            kn_error_append(" %s", formats[i].extension);
+    return KILN_ERROR_FORMAT;
+}
+
+kiln_status kn_read_graph(kn_file *file, kn_graph **graph) {
+    const kn_format *format = kn_format_of(file);
+    *graph = NULL;
+    if (!format->read_graph)
+        return kn_format_refuse(file, "a model");
+    KN_TRY_IN(format->read_graph(file, graph), "%s", file->path);
+    return KILN_OK;
+}
+
+kiln_status kn_read_outline(kn_file *file, kn_arena *arena, kn_outline *outline) {
+    const kn_format *format = kn_format_of(file);
+    *outline = (kn_outline){.producer = ""};
+    if (!format->read_outline)
+        return kn_format_refuse(file, "a model");
+    KN_TRY_IN(format->read_outline(file, arena, outline), "%s", file->path);
+    return KILN_OK;
+}
+
+kiln_status kn_read_weights(kn_file *file, kiln_dict **weights) {
+    const kn_format *format = kn_format_of(file);
+    *weights = NULL;
+    if (!format->read_weights)
+        return kn_format_refuse(file, "a file of tensors");
+    KN_TRY(kiln_dict_create(weights));
+    kiln_status status = format->read_weights(file, *weights);
+    if (status != KILN_OK) {
+        kn_error_prepend("%s", file->path);
+        kiln_dict_free(*weights);
+        *weights = NULL;
+    }
+    return status;
+}
+
+kiln_status kn_write_graph(const kn_graph *graph, kn_write_options *options, kn_writer *writer) {
+    const kn_format *format;
+    KN_TRY(find_writer(writer->path, writes_graphs, &format));
+    KN_TRY_IN(format->write_graph(graph, options, writer), "cannot write %s", writer->path);
+    return kn_writer_flush(writer);
+}
+
+kiln_status kn_write_weights(const kiln_dict *weights, kn_writer *writer) {
+    const kn_format *format;
+    KN_TRY(find_writer(writer->path, writes_weights, &format));
+    KN_TRY_IN(format->write_weights(weights, writer), "cannot write %s", writer->path);
+    return kn_writer_flush(writer);
+}

@@ -1,0 +1,56 @@
+/* How operators have changed between opsets. The graph holds their newest meaning; the reader
+ * translates upward and the writer downward, both by the tables in opsets.c. An operator that has
+ * not changed since opset 7 needs nothing here. */
+#ifndef KN_FORMATS_ONNX_OPSETS_H
+#define KN_FORMATS_ONNX_OPSETS_H
+
+#include "formats/onnx/model.h"
+
+enum {
+    KN_ONNX_OLDEST_READ = 7,
+    KN_ONNX_NEWEST_READ = 27,
+    KN_ONNX_OLDEST_WRITTEN = 13,
+    KN_ONNX_NEWEST_WRITTEN = 21,
+    KN_ONNX_DEFAULT_OPSET = 17,
+};
+
+/* The first opset with this operator, or with this attribute of it if that is not NULL; 1 for
+ * anything that is older than netkiln cares. */
+int kn_onnx_since(const char *op, const char *attribute);
+
+/* An attribute that later became an input. */
+typedef struct kn_onnx_moved {
+    const char *op, *name;
+    int input;
+    int opset;         /* the first with the input */
+    kn_onnx_kind kind; /* INTS is an int64 list, FLOAT a scalar of the first input's type */
+} kn_onnx_moved;
+
+/* NULL unless it is an attribute at `opset`. */
+const kn_onnx_moved *kn_onnx_moved_by_name(const char *op, const char *name, int opset);
+const kn_onnx_moved *kn_onnx_moved_by_input(const char *op, int input, int opset);
+
+/* An attribute that the graph has no place for, because it does not affect inference. */
+typedef struct kn_onnx_inert {
+    const char *op, *name;
+    int first, last; /* opsets */
+    /* If not NULL, the attribute is an integer that must be `value`, and any other asks for this.
+     */
+    const char *otherwise;
+    int64_t value;
+} kn_onnx_inert;
+
+const kn_onnx_inert *kn_onnx_find_inert(const char *op, const char *name, int opset);
+
+/* Whether the reader knows the operator: one of the graph's, or one that it dissolves. */
+bool kn_onnx_is_supported(const char *op);
+/* Adds what a node of a file at `opset` means to the graph. `inputs` has room for
+ * KN_ONNX_MOVED_INPUTS more than the node has. An output that netkiln does not compute is left as
+ * it was. */
+enum { KN_ONNX_MOVED_INPUTS = 3 };
+kiln_status kn_onnx_upgrade(kn_graph *graph, const kn_onnx_node *node, int opset, kn_value **inputs,
+                            kn_value *outputs[KN_MAX_OUTPUTS]);
+/* The same graph in nodes that `opset` can express, once moved inputs are written as attributes. */
+kiln_status kn_onnx_downgrade(const kn_graph *graph, int opset, kn_graph **result);
+
+#endif

@@ -1,0 +1,23 @@
+/* Files of named tensors: the functions behind their rows in formats.c. */
+#ifndef KN_FORMATS_WEIGHTS_WEIGHTS_H
+#define KN_FORMATS_WEIGHTS_WEIGHTS_H
+
+#include "tensor/tensor.h"
+
+kiln_status kn_safetensors_read(kn_file *file, kiln_dict *weights);
+kiln_status kn_safetensors_write(const kiln_dict *weights, kn_writer *writer);
+
+kiln_status kn_npy_read(kn_file *file, kiln_dict *weights);
+kiln_status kn_npy_write(const kiln_dict *weights, kn_writer *writer);
+
+kiln_status kn_npz_read(kn_file *file, kiln_dict *weights);
+kiln_status kn_npz_write(const kiln_dict *weights, kn_writer *writer);
+
+/* Hands the caller's reference to the dictionary. On failure the reference is released. */
+static inline kiln_status kn_dict_give(kiln_dict *dict, const char *name, kiln_tensor *tensor) {
+    kiln_status status = kiln_dict_add(dict, name, tensor);
+    kiln_tensor_release(tensor);
+    return status;
+}
+
+#endif
