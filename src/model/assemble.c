@@ -1,0 +1,167 @@
+/* Making a model from a zoo network and its weights, with the preprocessing and labels that a
+ * config gives or that must be assumed. */
+#include <string.h>
+
+#include "base/memory.h"
+#include "model/open.h"
+#include "vision/labels.h"
+#include "vision/preprocess.h"
+#include "zoo/document.h"
+
+static kiln_status set_text(kn_graph *graph, const char *key, char *text) {
+    kiln_status status = kn_graph_set_metadata(graph, key, text);
+    kn_free(text);
+    return status;
+}
+
+static kiln_status usual_preprocessing(kn_opening *opening, kn_preprocess *preprocess) {
+    const kn_design *design = &opening->match.design;
+    const char *text = design->origin->preprocessing;
+    json_t *usual;
+    KN_TRY(kn_json_parse(&opening->arena, text, strlen(text), &usual));
+    KN_TRY(kn_preprocess_from_timm(usual, preprocess));
+    return kn_preprocess_adapt(preprocess, design->family->image_size, design->family->image_size);
+}
+
+/* Always sets the size. `channels` is 0 where the config asks for what netkiln cannot do, which
+ * leaves a model that still runs on tensors. */
+static kiln_status choose_preprocessing(kn_opening *opening, kn_preprocess *preprocess) {
+    const kn_config *config = &opening->config;
+    KN_TRY(usual_preprocessing(opening, preprocess));
+    if (!config->root)
+        return KILN_OK;
+    kiln_status status = kn_preprocess_from_timm(config->pretrained, preprocess);
+    if (status != KILN_ERROR_UNSUPPORTED) {
+        KN_TRY_IN(status, "%s", config->path);
+        return KILN_OK;
+    }
+    KN_TRY(KN_NOTE(&opening->model->notes, "the model takes tensors but not pictures: %s: %s",
+                   config->path, kiln_last_error()));
+    preprocess->channels = 0;
+    const json_t *size = json_object_get(config->pretrained, "input_size");
+    json_int_t height = json_integer_value(json_array_get(size, 1));
+    json_int_t width = json_integer_value(json_array_get(size, 2));
+    if (height > 0 && width > 0 && height <= INT32_MAX && width <= INT32_MAX) {
+        preprocess->height = (int)height;
+        preprocess->width = (int)width;
+    }
+    return KILN_OK;
+}
+
+static kiln_status attach_preprocessing(kn_opening *opening, const kn_preprocess *preprocess) {
+    kiln_model *model = opening->model;
+    const kn_design *design = &opening->match.design;
+    int channels = (int)design->values[KN_OPTION_IN_CHANNELS];
+    if (!preprocess->channels)
+        return KILN_OK;
+    if (preprocess->channels != channels)
+        return KN_NOTE(&model->notes,
+                       "the model takes tensors but not pictures: no config.json says how to "
+                       "prepare %d channel%s",
+                       channels, kn_plural((size_t)channels));
+    const json_t *given = opening->config.pretrained;
+    bool is_given = json_object_get(given, "input_size") || json_object_get(given, "mean");
+    if (!is_given && !kn_model_is_seeded(model))
+        KN_TRY(KN_NOTE(&model->notes,
+                       "no config.json gives the preprocessing, so %s's usual one is assumed: %s "
+                       "resize to %d, centre crop of %d, ImageNet's mean and deviation",
+                       design->origin->name,
+                       preprocess->interpolation == KN_BICUBIC ? "bicubic" : "bilinear",
+                       preprocess->resize_height, preprocess->height));
+    char *text;
+    KN_TRY(kn_preprocess_to_json(preprocess, &text));
+    return set_text(model->graph, KN_PREPROCESS_KEY, text);
+}
+
+/* timm writes a list, or an object keyed by index. NULL unless class `index` has a name. */
+static const char *label_at(const json_t *labels, size_t index) {
+    char key[24];
+    (void)snprintf(key, sizeof key, "%zu", index);
+    return json_string_value(json_is_array(labels) ? json_array_get(labels, index)
+                                                   : json_object_get(labels, key));
+}
+
+static bool names_every_class(const json_t *labels, size_t classes) {
+    bool is_whole = json_array_size(labels) + json_object_size(labels) == classes;
+    for (size_t i = 0; is_whole && i < classes; i++)
+        is_whole = label_at(labels, i) != NULL;
+    return is_whole;
+}
+
+static kiln_status attach_labels(kn_opening *opening) {
+    kiln_model *model = opening->model;
+    size_t classes = (size_t)opening->match.design.values[KN_OPTION_CLASSES];
+    const json_t *labels = kn_config_labels(&opening->config);
+    if (classes == 0 || (!labels && (classes != KN_IMAGENET_CLASSES || kn_model_is_seeded(model))))
+        return KILN_OK;
+    if (labels && !names_every_class(labels, classes))
+        return KN_NOTE(&model->notes,
+                       "ignored the labels in %s, which are not one name for each of %zu classes",
+                       opening->config.path, classes);
+    if (!labels)
+        KN_TRY(KN_NOTE(&model->notes, "the checkpoint names no classes; it has 1000, so they are "
+                                      "assumed to be ImageNet's"));
+    json_t *list = json_array();
+    for (size_t i = 0; i < classes; i++)
+        kn_json_append(&list, json_string(labels ? label_at(labels, i) : kn_imagenet_labels[i]));
+    char *text;
+    KN_TRY(kn_json_finish(list, &text));
+    return set_text(model->graph, KN_LABELS_KEY, text);
+}
+
+static kiln_status assemble(kn_opening *opening) {
+    kn_preprocess preprocess;
+    KN_TRY(choose_preprocessing(opening, &preprocess));
+    kn_net_setup setup = {.weights = opening->stored, .seed = KN_ZOO_SEED};
+    kiln_net *net;
+    KN_TRY(
+        kn_design_build(&opening->match.design, setup, preprocess.height, preprocess.width, &net));
+    kiln_status status = kn_model_adopt(opening->model, net);
+    kiln_net_free(net);
+    KN_TRY_IN(status, "%s", opening->source);
+    KN_TRY(attach_preprocessing(opening, &preprocess));
+    return attach_labels(opening);
+}
+
+kiln_status kn_open_seeded(kn_opening *opening, const char *name) {
+    const char *arch = opening->options.arch;
+    KN_REQUIRE(!arch || strcmp(arch, name) == 0, KILN_ERROR_ARGUMENT,
+               "%s already names its network; --arch is for checkpoints", opening->source);
+    KN_TRY(kn_design_find(name, &opening->match.design));
+    KN_TRY(kn_design_set(&opening->match.design, opening->options.settings));
+    return assemble(opening);
+}
+
+/* Leaves `config` empty unless it describes the network that will be built. */
+static kiln_status consult_config(kn_opening *opening) {
+    kn_config config;
+    KN_TRY(kn_config_load(&opening->arena, opening->config_path, &config));
+    const char *arch = opening->options.arch;
+    if (!config.architecture)
+        return KN_NOTE(&opening->model->notes, "ignored %s, which names no architecture",
+                       config.path);
+    if (arch && (config.is_foreign || strcmp(arch, config.architecture) != 0))
+        return KN_NOTE(&opening->model->notes, "ignored %s, which names %s, for --arch %s",
+                       config.path, config.architecture, arch);
+    opening->config = config;
+    return KILN_OK;
+}
+
+kiln_status kn_open_checkpoint(kn_opening *opening) {
+    const kiln_open_options *options = &opening->options;
+    if (opening->config_path)
+        KN_TRY(consult_config(opening));
+    kn_design wanted = {0};
+    if (opening->config.root)
+        KN_TRY(kn_config_design(&opening->config, &wanted));
+    else if (options->arch)
+        KN_TRY(kn_design_find(options->arch, &wanted));
+
+    kiln_status status =
+        kn_zoo_recognise(opening->stored, wanted.family ? &wanted : NULL, options->settings,
+                         &opening->model->notes, &opening->match);
+    if (status == KILN_ERROR_WEIGHTS && opening->config.root)
+        kn_error_append("\nthat network is the one that %s names", opening->config.path);
+    KN_TRY_IN(status, "%s", opening->path);
+    return assemble(opening);
+}

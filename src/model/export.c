@@ -1,0 +1,180 @@
+/* Export as a transaction: write a temporary file, read it back, check it, and only then rename. */
+#include <string.h>
+
+#include "formats/formats.h"
+#include "model/describe.h"
+#include "model/model.h"
+#include "model/verify.h"
+#include "passes/passes.h"
+#include "tensor/compare.h"
+
+typedef struct transaction {
+    kn_arena arena;
+    const kiln_model *model;
+    kiln_export_options options;
+    const kn_format *format;
+    kn_writer writer;
+    kn_write_options written;
+    size_t node_count, tensor_count;
+    kn_verifier verifier;
+    kn_notes notes;
+} transaction;
+
+static kiln_status map_temporary(transaction *self, kn_file **file) {
+    KN_TRY(kn_file_map(self->writer.temporary_path, file));
+    return kn_arena_defer(&self->arena, kn_file_release, *file);
+}
+
+/* The folded weights are freed again before the check needs memory of its own. */
+static kiln_status write_graph(transaction *self) {
+    kn_graph *simplified, *folded;
+    KN_TRY(kn_fold_constants(self->model->graph, &simplified));
+    kiln_status status = kn_fold_batch_norm(simplified, &folded);
+    kn_graph_release(simplified);
+    KN_TRY(status);
+    self->node_count = folded->nodes.count;
+    for (size_t i = 0; i < folded->values.count; i++)
+        self->tensor_count += folded->values.items[i]->constant != NULL;
+    self->written.opset = self->options.opset;
+    status = kn_write_graph(folded, &self->written, &self->writer);
+    kn_graph_release(folded);
+    return status;
+}
+
+static kiln_status check_graph(transaction *self) {
+    kn_file *file;
+    kn_graph *written;
+    KN_TRY(map_temporary(self, &file));
+    KN_TRY(kn_read_graph(file, &written));
+    KN_TRY(kn_arena_defer(&self->arena, kn_graph_release, written));
+    return kn_verify(&self->verifier, written);
+}
+
+static kiln_status check_weights(transaction *self, const kiln_dict *weights) {
+    kn_file *file;
+    kiln_dict *written;
+    KN_TRY(map_temporary(self, &file));
+    KN_TRY(kn_read_weights(file, &written));
+    KN_TRY(kn_arena_defer(&self->arena, kn_dict_cleanup, written));
+    KN_REQUIRE(kiln_dict_count(written) == self->tensor_count, KILN_ERROR_MISMATCH,
+               "%zu tensors read back, of %zu", kiln_dict_count(written), self->tensor_count);
+    for (size_t i = 0; i < self->tensor_count; i++) {
+        const char *name = kiln_dict_name(weights, i);
+        const kiln_tensor *ours = kiln_dict_tensor(weights, i),
+                          *read = kiln_dict_find(written, name);
+        KN_REQUIRE(read && kn_type_equal(&read->type, &ours->type) &&
+                       memcmp(read->data, ours->data, kn_type_bytes(&ours->type)) == 0,
+                   KILN_ERROR_MISMATCH, "tensor '%s' does not read back as it was written", name);
+        kn_tensor_evict(read);
+    }
+    return KN_PUSH(&self->arena, &self->verifier.checks, (kn_check){"weights"});
+}
+
+static kiln_status write_and_check(transaction *self) {
+    const kiln_dict *weights = NULL;
+    if (self->format->write_graph) {
+        KN_TRY(write_graph(self));
+    } else {
+        KN_TRY(kn_model_weights(self->model, &self->arena, &weights));
+        self->tensor_count = kiln_dict_count(weights);
+        KN_TRY(kn_write_weights(weights, &self->writer));
+        KN_TRY(KN_NOTE(&self->notes, "the file holds %s alone: no graph, preprocessing or labels",
+                       self->model->weights ? "the weights" : "the model's constants"));
+    }
+    if (!self->options.skip_verify)
+        KN_TRY_IN(weights ? check_weights(self, weights) : check_graph(self),
+                  "%s was not written, because its check failed", self->writer.path);
+    return KILN_OK;
+}
+
+static const char *proof(const transaction *self) {
+    if (self->options.skip_verify)
+        return "Nothing: the file was not read back or run.";
+    if (!self->format->write_graph)
+        return "The file reads back as the model's weights, bit for bit.";
+    if (self->options.expect)
+        return "The file, read back and run by netkiln, agrees with netkiln's reading of the "
+               "source, and reproduces the outputs that were saved from the original framework.";
+    return "The file, read back and run by netkiln, agrees with netkiln's reading of the source. "
+           "It was not compared with the original framework; --expect does that.";
+}
+
+static json_t *checks_json(const kn_verifier *verifier) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < verifier->checks.count; i++) {
+        const kn_check *check = &verifier->checks.items[i];
+        kn_json_append(&list,
+                       json_pack("{s:s, s:o, s:o, s:f}", "against", check->against, "batch",
+                                 check->batch ? json_integer(check->batch) : json_null(), "output",
+                                 kn_json_text(check->output), "error", check->error));
+    }
+    return list;
+}
+
+static json_t *report_json(const transaction *self) {
+    const kn_graph *graph = self->format->write_graph ? self->model->graph : NULL;
+    bool verified = !self->options.skip_verify;
+    const kn_notes *opening = &self->model->notes;
+    json_t *notes = kn_describe_strings(opening->lines.items, opening->lines.count);
+    for (size_t i = 0; i < self->notes.lines.count; i++)
+        kn_json_append(&notes, kn_json_text(self->notes.lines.items[i]));
+
+    json_t *root = json_object();
+    kn_json_set(&root, "path", kn_json_text(self->writer.path));
+    kn_json_set(&root, "format", json_string(self->format->name));
+    kn_json_set(&root, "bytes", json_integer((json_int_t)self->writer.size));
+    kn_json_set(&root, "opset",
+                self->written.opset ? json_integer(self->written.opset) : json_null());
+    kn_json_set(&root, "inputs", kn_describe_inputs(graph));
+    kn_json_set(&root, "outputs", kn_describe_outputs(graph));
+    kn_json_set(&root, "node_count", json_integer((json_int_t)self->node_count));
+    kn_json_set(&root, "tensor_count", json_integer((json_int_t)self->tensor_count));
+    kn_json_set(&root, "seeded", json_boolean(kn_model_is_seeded(self->model)));
+    kn_json_set(&root, "verified", json_boolean(verified));
+    kn_json_set(&root, "tolerance",
+                verified ? json_real(graph ? KN_FLOAT32_TOLERANCE : 0) : json_null());
+    kn_json_set(&root, "checks", checks_json(&self->verifier));
+    kn_json_set(&root, "proves", json_string(proof(self)));
+    kn_json_set(&root, "notes", notes);
+    return root;
+}
+
+static kiln_status transact(transaction *self, const char *path, char **report) {
+    const kiln_export_options *options = &self->options;
+    KN_TRY(kn_format_for_path(path, &self->format));
+    KN_REQUIRE(!options->expect || !options->skip_verify, KILN_ERROR_ARGUMENT,
+               "--expect is part of the check, so it cannot go with --no-verify");
+    KN_REQUIRE(self->format->write_graph || (!options->expect && !options->opset),
+               KILN_ERROR_ARGUMENT, "%s would hold weights alone, so %s does not apply", path,
+               options->expect ? "--expect" : "--opset");
+    self->verifier =
+        (kn_verifier){&self->arena, self->model->graph, options->threads, &self->notes};
+    if (options->expect)
+        KN_TRY(kn_verifier_expect(&self->verifier, options->expect));
+
+    KN_TRY(kn_writer_open(&self->writer, path));
+    KN_TRY(write_and_check(self));
+    /* The report comes first, so that nothing can fail once the file is in place. */
+    if (report)
+        KN_TRY(kn_json_finish(report_json(self), report));
+    return kn_writer_commit(&self->writer);
+}
+
+kiln_status kiln_model_export(const kiln_model *model, const char *path,
+                              const kiln_export_options *options, char **report) {
+    if (report)
+        *report = NULL;
+    KN_REQUIRE_ARGUMENT(model);
+    KN_REQUIRE_ARGUMENT(path);
+    transaction self = {.model = model};
+    KN_TRY(kn_options_read(&self.options, sizeof self.options, options));
+    kiln_status status = transact(&self, path, report);
+    kn_writer_close(&self.writer);
+    kn_arena_free(&self.notes.arena);
+    kn_arena_free(&self.arena);
+    if (status != KILN_OK && report) {
+        kiln_string_free(*report);
+        *report = NULL;
+    }
+    return status;
+}

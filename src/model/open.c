@@ -1,0 +1,63 @@
+#include "model/open.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define ZOO_PREFIX "zoo:"
+
+static kiln_status open_model_file(kn_opening *opening) {
+    const kiln_open_options *options = &opening->options;
+    KN_REQUIRE(!options->arch && !(options->settings && options->settings[0]), KILN_ERROR_ARGUMENT,
+               "%s is %s, which holds its own graph; --arch and --set are for checkpoints",
+               opening->path, opening->format->description);
+    return kn_read_graph(opening->file, &opening->model->graph);
+}
+
+static kiln_status open_file(kn_opening *opening) {
+    KN_TRY(kn_locate(opening));
+    KN_TRY(kn_file_map(opening->path, &opening->file));
+    opening->format = kn_format_of(opening->file);
+    if (opening->format->read_graph)
+        return open_model_file(opening);
+    if (!opening->format->read_weights)
+        return kn_format_refuse(opening->file, "a model or a checkpoint");
+    KN_TRY(kn_read_weights(opening->file, &opening->stored));
+    return kn_open_checkpoint(opening);
+}
+
+kiln_status kn_open(kn_opening *opening, const char *source, const kiln_open_options *options) {
+    opening->source = source;
+    KN_TRY(kn_options_read(&opening->options, sizeof opening->options, options));
+    KN_REQUIRE(opening->options.batch >= 0, KILN_ERROR_ARGUMENT,
+               "the batch must be 1 or more, not %" PRId64, opening->options.batch);
+    KN_TRY(kn_model_create(&opening->model));
+    if (strncmp(source, ZOO_PREFIX, strlen(ZOO_PREFIX)) == 0)
+        KN_TRY(kn_open_seeded(opening, source + strlen(ZOO_PREFIX)));
+    else
+        KN_TRY(open_file(opening));
+    KN_TRY_IN(kn_model_reshape(opening->model, &opening->options), "%s", source);
+    return kn_model_seal(opening->model);
+}
+
+void kn_opening_close(kn_opening *opening) {
+    kiln_model_free(opening->model);
+    kiln_net_free(opening->match.sketch);
+    kiln_dict_free(opening->stored);
+    kn_file_release(opening->file);
+    kn_arena_free(&opening->arena);
+}
+
+kiln_status kiln_model_open(const char *source, const kiln_open_options *options,
+                            kiln_model **model) {
+    KN_REQUIRE_ARGUMENT(model);
+    *model = NULL;
+    KN_REQUIRE_ARGUMENT(source);
+    kn_opening opening = {0};
+    kiln_status status = kn_open(&opening, source, options);
+    if (status == KILN_OK) {
+        *model = opening.model;
+        opening.model = NULL;
+    }
+    kn_opening_close(&opening);
+    return status;
+}

@@ -1,0 +1,151 @@
+/* Giving a model's inputs the shapes that the user asked for. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "model/model.h"
+#include "passes/passes.h"
+#include "vision/preprocess.h"
+
+typedef struct request {
+    const kn_graph *graph;
+    kn_arena arena;
+    kn_symbols symbols; /* the graph's, in the same places, then the user's */
+    kn_type *types;
+    bool *is_given;
+} request;
+
+static kiln_status find_input(const kn_graph *graph, const char *shape, const char *equals,
+                              size_t *index) {
+    size_t length = equals ? (size_t)(equals - shape) : 0;
+    for (*index = 0; *index < graph->inputs.count; ++*index) {
+        const char *name = graph->inputs.items[*index]->name;
+        if (equals ? strlen(name) == length && memcmp(name, shape, length) == 0
+                   : graph->inputs.count == 1)
+            return KILN_OK;
+    }
+    if (equals)
+        kn_error_set("the model has no input '%.*s'", (int)length, shape);
+    else
+        kn_error_set("shape '%s' must name its input, as in NAME=%s", shape, shape);
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        kn_error_append("%s%s", i ? ", " : "; the inputs are ", graph->inputs.items[i]->name);
+    return KILN_ERROR_TYPE;
+}
+
+static kiln_status apply_shape(request *self, const char *shape) {
+    const char *equals = strrchr(shape, '=');
+    size_t index;
+    KN_TRY(find_input(self->graph, shape, equals, &index));
+    const kn_value *input = self->graph->inputs.items[index];
+    KN_REQUIRE(!self->is_given[index], KILN_ERROR_ARGUMENT, "input '%s' is given two shapes",
+               input->name);
+    self->is_given[index] = true;
+    kn_type *type = &self->types[index];
+    KN_TRY(kn_shape_parse(equals ? equals + 1 : shape, &self->symbols, &self->arena, type));
+    KN_REQUIRE(type->rank == input->type.rank, KILN_ERROR_TYPE,
+               "shape '%s' has %d dimension%s, and input '%s' is %s", shape, type->rank,
+               kn_plural((size_t)type->rank), input->name,
+               kn_type_text(&input->type, &self->symbols).text);
+    for (int i = 0; i < type->rank; i++)
+        KN_REQUIRE(type->dims[i] != 0, KILN_ERROR_TYPE, "shape '%s' has a dimension of 0", shape);
+    return KILN_OK;
+}
+
+static kiln_status apply_batch(request *self, int64_t batch) {
+    for (size_t i = 0; i < self->graph->inputs.count; i++) {
+        kn_type *type = &self->types[i];
+        if (type->rank == 0)
+            continue;
+        KN_REQUIRE(!self->is_given[i] || type->dims[0] < 0 || type->dims[0] == batch,
+                   KILN_ERROR_ARGUMENT,
+                   "the batch is %" PRId64 ", and the shape of '%s' says %" PRId64, batch,
+                   self->graph->inputs.items[i]->name, type->dims[0]);
+        type->dims[0] = batch;
+        KN_TRY(kn_type_check_size(type));
+    }
+    return KILN_OK;
+}
+
+/* A symbol is one size wherever it appears, so what replaced it in one input replaces it in those
+ * that were given no shape. */
+static kiln_status spread_symbols(request *self) {
+    const kn_graph *graph = self->graph;
+    int64_t *replacements =
+        kn_arena_alloc(&self->arena, self->symbols.names.count, sizeof *replacements);
+    if (!replacements)
+        return KILN_ERROR_MEMORY;
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        for (int axis = 0; axis < self->types[i].rank; axis++) {
+            int64_t old = graph->inputs.items[i]->type.dims[axis];
+            if (old < KN_DIM_UNKNOWN && self->types[i].dims[axis] != old)
+                replacements[kn_symbol_index(old)] = self->types[i].dims[axis];
+        }
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        for (int axis = 0; !self->is_given[i] && axis < self->types[i].rank; axis++) {
+            int64_t *dim = &self->types[i].dims[axis];
+            if (*dim < KN_DIM_UNKNOWN && replacements[kn_symbol_index(*dim)])
+                *dim = replacements[kn_symbol_index(*dim)];
+        }
+    return KILN_OK;
+}
+
+static kiln_status specialize(request *self, const kiln_open_options *options, kn_graph **target) {
+    const kn_graph *graph = self->graph;
+    self->types = kn_arena_alloc(&self->arena, graph->inputs.count, sizeof *self->types);
+    self->is_given = kn_arena_alloc(&self->arena, graph->inputs.count, sizeof *self->is_given);
+    if (!self->types || !self->is_given)
+        return KILN_ERROR_MEMORY;
+    for (size_t i = 0; i < graph->symbols.names.count; i++) {
+        int64_t dim;
+        KN_TRY(
+            kn_symbols_intern(&self->symbols, &self->arena, graph->symbols.names.items[i], &dim));
+    }
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        self->types[i] = graph->inputs.items[i]->type;
+    for (const char *const *shape = options->shapes; shape && *shape; shape++)
+        KN_TRY(apply_shape(self, *shape));
+    if (options->batch)
+        KN_TRY(apply_batch(self, options->batch));
+    KN_TRY(spread_symbols(self));
+    KN_TRY_IN(kn_specialize(graph, self->types, &self->symbols, target),
+              "the model does not accept the shape that was asked for");
+    return KILN_OK;
+}
+
+/* Preprocessing that cannot be read is left for kiln_model_read_image to refuse. */
+static kiln_status adapt_preprocessing(kiln_model *model) {
+    kn_graph *graph = model->graph;
+    const char *text = kn_graph_metadata(graph, KN_PREPROCESS_KEY);
+    if (!text || graph->inputs.count != 1 || graph->inputs.items[0]->type.rank != 4)
+        return KILN_OK;
+    kn_preprocess old;
+    kiln_status status = kn_preprocess_from_json(text, &old);
+    if (status != KILN_OK)
+        return status == KILN_ERROR_MEMORY ? status : KILN_OK;
+    kn_preprocess adapted = old;
+    const int64_t *dims = graph->inputs.items[0]->type.dims;
+    KN_TRY(kn_preprocess_adapt(&adapted, dims[2], dims[3]));
+    if (adapted.height == old.height && adapted.width == old.width)
+        return KILN_OK;
+    KN_TRY(KN_NOTE(&model->notes, "pictures are prepared at %dx%d in place of %dx%d",
+                   adapted.height, adapted.width, old.height, old.width));
+    char *changed;
+    KN_TRY(kn_preprocess_to_json(&adapted, &changed));
+    status = kn_graph_set_metadata(graph, KN_PREPROCESS_KEY, changed);
+    kn_free(changed);
+    return status;
+}
+
+kiln_status kn_model_reshape(kiln_model *model, const kiln_open_options *options) {
+    if (!options->batch && !(options->shapes && options->shapes[0]))
+        return KILN_OK;
+    request self = {.graph = model->graph};
+    kn_graph *reshaped = NULL;
+    kiln_status status = specialize(&self, options, &reshaped);
+    kn_arena_free(&self.arena);
+    KN_TRY(status);
+    kn_graph_release(model->graph);
+    model->graph = reshaped;
+    return adapt_preprocessing(model);
+}

@@ -1,0 +1,36 @@
+/* Checking that a written model computes what its source does. */
+#ifndef KN_MODEL_VERIFY_H
+#define KN_MODEL_VERIFY_H
+
+#include "graph/graph.h"
+#include "nn/notes.h"
+
+/* One comparison that passed; docs/json.md has the meaning of each field. */
+typedef struct kn_check {
+    const char *against, *output;
+    int64_t batch; /* 0 where none applies */
+    double error;
+} kn_check;
+
+/* Tensors in a graph's order of inputs and outputs. */
+typedef struct kn_sample {
+    kiln_tensor **inputs, **outputs;
+} kn_sample;
+
+typedef struct kn_verifier {
+    kn_arena *arena; /* owns all that follows */
+    const kn_graph *source;
+    int threads;
+    kn_notes *notes;
+    kn_sample expected; /* empty without kn_verifier_expect */
+    KN_VECTOR(kn_check) checks;
+} kn_verifier;
+
+/* Reads the inputs and the original framework's outputs from a file of named tensors. */
+kiln_status kn_verifier_expect(kn_verifier *verifier, const char *path);
+
+/* Runs the source and then `written`, never both at once, and records each comparison. One that
+ * fails gives KILN_ERROR_MISMATCH. */
+kiln_status kn_verify(kn_verifier *verifier, const kn_graph *written);
+
+#endif

@@ -1,0 +1,4 @@
+/* Every family, in the order in which they are listed and tried. Its descriptor is kn_family_NAME,
+ * in NAME.c. */
+KN_FAMILY(resnet)
+KN_FAMILY(mobilenet_v2)

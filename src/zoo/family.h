@@ -1,0 +1,119 @@
+/* What a family of networks is made of: one definition, a row for each named network, and a row
+ * for each origin that says how that framework's version is named and where it really differs. */
+#ifndef KN_ZOO_FAMILY_H
+#define KN_ZOO_FAMILY_H
+
+#include "nn/layers.h"
+
+/* A number that the user may set as KEY=VALUE. */
+typedef struct kn_option {
+    const char *name, *description;
+    double initial, least, most;
+    bool is_whole;
+} kn_option;
+
+/* Every family's options begin with these rows; its own follow from KN_OPTION_OWN. */
+enum { KN_OPTION_CLASSES, KN_OPTION_IN_CHANNELS, KN_OPTION_OWN, KN_MAX_OPTIONS = 12 };
+#define KN_COMMON_OPTIONS(classes, channels)                                                       \
+    {                                                                                              \
+        "classes", "outputs of the head; 0 leaves it out and gives the features",                  \
+        classes,   0,                                                                              \
+        1 << 20,   true},                                                                          \
+    {                                                                                              \
+        "in_channels", "channels of the input", channels, 1, 1 << 12, true                         \
+    }
+
+typedef struct kn_origin {
+    const char *name;
+    const kn_conventions *conventions;
+    const void *layout; /* the family's own table of names and differences */
+    float epsilon;
+    int auto_pad; /* KN_PAD_... */
+    kiln_value *(*activation)(kiln_value *x);
+    /* What its checkpoints usually expect, as a timm `pretrained_cfg` object. */
+    const char *preprocessing;
+} kn_origin;
+
+#define KN_TIMM_PREPROCESSING "{\"interpolation\": \"bicubic\", \"crop_pct\": 0.875}"
+#define KN_TORCHVISION_PREPROCESSING "{\"interpolation\": \"bilinear\", \"crop_pct\": 0.875}"
+
+typedef struct kn_network {
+    const char *name;
+    const void *variant;     /* the family's own description, such as the depth of each stage */
+    const char *settings[3]; /* the options that the name fixes; ends with NULL */
+} kn_network;
+
+/* One network, with every choice made. */
+typedef struct kn_design {
+    const struct kn_family *family;
+    const kn_network *network;
+    const kn_origin *origin;
+    double values[KN_MAX_OPTIONS];
+    /* What was set, and so is not to be read from a checkpoint. */
+    bool is_set[KN_MAX_OPTIONS], origin_is_set;
+} kn_design;
+
+typedef struct kn_family {
+    const char *name, *description;
+    int image_size;
+    /* Each list ends with a row whose name is NULL. The first origin is the default. */
+    const kn_option *options;
+    const kn_origin *origins;
+    const kn_network *networks;
+    kiln_value *(*define)(const kn_design *design, kiln_value *x);
+    /* Offers the options that the checkpoint's shapes suggest. They need not be right: the design
+     * is then checked against every tensor. */
+    void (*measure)(kn_design *design, kn_checkpoint *checkpoint);
+} kn_family;
+
+#define KN_FAMILY(name) extern const kn_family kn_family_##name;
+#include "zoo/families.inc"
+#undef KN_FAMILY
+
+/* For definitions. */
+
+/* The names of a convolution and of the batch norm after it. */
+typedef struct kn_unit {
+    const char *conv, *norm;
+} kn_unit;
+
+/* Seeded gains, as kn_batch_norm takes them, for a unit that feeds an activation, one that does
+ * not, and one that ends a residual branch. */
+#define KN_GAIN_ACTIVATED 1.0f
+#define KN_GAIN_LINEAR 0.75f
+#define KN_GAIN_RESIDUAL 0.125f
+
+/* A convolution that keeps the size but for its stride, and a batch norm. */
+kiln_value *kn_conv_norm(const kn_design *design, kiln_value *x, kn_unit unit,
+                         const kiln_conv_options *options, float gain);
+/* The same, and the origin's activation. */
+kiln_value *kn_conv_norm_act(const kn_design *design, kiln_value *x, kn_unit unit,
+                             const kiln_conv_options *options);
+/* A global average, and unless the design has no classes a dense layer. */
+kiln_value *kn_classify(const kn_design *design, kiln_value *x, const char *name);
+
+/* Where a block stands; each number counts from 0. */
+typedef struct kn_place {
+    int stage, index; /* the index is within the stage */
+    int serial;       /* among all blocks */
+} kn_place;
+
+typedef struct kn_name {
+    char text[128];
+} kn_name;
+
+/* Fills in a pattern such as "layer$S.$i": $s, $i and $n are the stage, index and serial, and $S,
+ * $I and $N the same counted from 1. */
+kn_name kn_place_name(const char *pattern, kn_place place);
+
+/* For `measure`. */
+
+/* A dimension of the tensor "LAYER.LEAF"; 0 if it has none such, or is not there. */
+int64_t kn_measure(kn_checkpoint *checkpoint, const char *layer, const char *leaf, int axis);
+/* Takes the value unless the option was set, or the value is 0 or out of range. */
+void kn_design_offer(kn_design *design, int option, double value);
+/* Offers the common options, from the first convolution and the last dense layer. */
+void kn_measure_ends(kn_design *design, kn_checkpoint *checkpoint, const char *stem,
+                     const char *head);
+
+#endif

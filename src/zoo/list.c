@@ -1,0 +1,63 @@
+/* The zoo as a JSON document, which docs/json.md describes. */
+#include "netkiln/model.h"
+#include "zoo/document.h"
+#include "zoo/zoo.h"
+
+static json_t *number_json(const kn_option *option, double value) {
+    return option->is_whole ? json_integer((json_int_t)value) : json_real(value);
+}
+
+json_t *kn_design_json(const kn_design *design, bool departures) {
+    json_t *object = json_object();
+    if (departures && design->origin_is_set)
+        kn_json_set(&object, "origin", json_string(design->origin->name));
+    const kn_option *options = design->family->options;
+    for (int i = 0; options[i].name; i++)
+        if (!departures || design->is_set[i])
+            kn_json_set(&object, options[i].name, number_json(&options[i], design->values[i]));
+    return object;
+}
+
+static json_t *network_json(const kn_family *family, const kn_network *network) {
+    kn_design design = kn_design_of(family, network);
+    kn_net_setup setup = {.seed = KN_ZOO_SEED, .is_sketch = true};
+    int size = family->image_size;
+    kiln_net *sketch;
+    if (kn_design_build(&design, setup, size, size, &sketch) != KILN_OK)
+        return NULL;
+    json_t *entry = NULL;
+    if (sketch->status == KILN_OK)
+        entry = json_pack("{s:s, s:o, s:[s,i,i,i], s:I, s:I}", "name", network->name, "settings",
+                          kn_design_json(&design, true), "input", "N",
+                          (int)design.values[KN_OPTION_IN_CHANNELS], size, size, "parameters",
+                          (json_int_t)sketch->binder.parameters, "flops",
+                          (json_int_t)sketch->sketched_flops);
+    kiln_net_free(sketch);
+    return entry;
+}
+
+static json_t *family_json(const kn_family *family) {
+    json_t *origins = json_array(), *networks = json_array();
+    for (const kn_origin *origin = family->origins; origin->name; origin++)
+        kn_json_append(&origins, json_string(origin->name));
+    json_t *options =
+        json_pack("[{s:s, s:s, s:s}]", "name", "origin", "default", family->origins->name,
+                  "description", "whose weight names and preprocessing to follow");
+    for (const kn_option *option = family->options; option->name; option++)
+        kn_json_append(&options, json_pack("{s:s, s:o, s:s}", "name", option->name, "default",
+                                           number_json(option, option->initial), "description",
+                                           option->description));
+    for (const kn_network *network = family->networks; network->name; network++)
+        kn_json_append(&networks, network_json(family, network));
+    return json_pack("{s:s, s:s, s:o, s:o, s:o}", "name", family->name, "description",
+                     family->description, "origins", origins, "options", options, "networks",
+                     networks);
+}
+
+kiln_status kiln_zoo_list(char **json) {
+    KN_REQUIRE_ARGUMENT(json);
+    json_t *families = json_array();
+    for (const kn_family *const *family = kn_families; *family; family++)
+        kn_json_append(&families, family_json(*family));
+    return kn_json_finish(json_pack("{s:o}", "families", families), json);
+}
