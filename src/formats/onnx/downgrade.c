@@ -131,31 +131,36 @@ static void drop_overridden(kn_window_attrs *attrs) {
 }
 
 /* With `ceil_mode`, a last window that would start in the padding is dropped, but before opset 22
- * ONNX's shape inference counts it. Where that happens, this spells the same windows without
- * `ceil_mode`, unless it would change an average's divisor. */
+ * ONNX's shape inference counts it. Where that happens, this spells the same windows with just the
+ * trailing padding that they reach. */
 static kiln_status settle_ceil_mode(draft *self) {
-    kn_window_attrs *attrs = &self->attrs.window, rounded_down = *attrs;
+    kn_window_attrs *attrs = &self->attrs.window, exact = *attrs;
     const kn_type *x = &self->inputs[0]->type;
     if (!attrs->ceil_mode)
         return KILN_OK;
     kn_window window;
     KN_TRY(kn_window_resolve(attrs, x, attrs->kernel_shape.at, &window));
     int count = x->rank - 2;
-    bool drops = false, overhangs = false;
-    rounded_down.ceil_mode = 0;
-    rounded_down.pads.count = 2 * count;
+    bool drops = false;
+    exact.ceil_mode = 0;
+    exact.pads.count = 2 * count;
     for (int i = 0; i < count; i++) {
         const kn_window_axis *axis = &window.axes[KN_WINDOW_AXES - count + i];
         if (axis->input < 0)
             return KILN_OK;
-        int64_t reach = kn_window_position(axis, axis->output - 1, axis->kernel - 1) + 1;
-        drops |= reach < axis->input + axis->pad_end;
-        overhangs |= reach > axis->input + axis->pad_end;
-        rounded_down.pads.at[i] = axis->pad_begin;
-        rounded_down.pads.at[count + i] = KN_MAX(axis->pad_end, reach - axis->input);
+        int64_t reached =
+            kn_window_position(axis, axis->output - 1, axis->kernel - 1) + 1 - axis->input;
+        drops |= reached < axis->pad_end;
+        /* An overhang cannot become padding that an average would count, or that is as large as
+         * the kernel, which ONNX Runtime refuses. */
+        bool must_overhang =
+            reached > axis->pad_end && (attrs->count_include_pad || reached >= axis->kernel);
+        exact.ceil_mode |= must_overhang;
+        exact.pads.at[i] = axis->pad_begin;
+        exact.pads.at[count + i] = must_overhang ? axis->pad_end : KN_MAX(reached, 0);
     }
-    if (drops && !(overhangs && attrs->count_include_pad))
-        *attrs = rounded_down;
+    if (drops)
+        *attrs = exact;
     return KILN_OK;
 }
 

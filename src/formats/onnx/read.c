@@ -38,7 +38,7 @@ static kiln_status check_operators(reader *self) {
     if (count == 0)
         return KILN_OK;
     kn_error_set("unsupported operator%s", count > 1 ? "s" : "");
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; count > 1 && i < count; i++)
         kn_error_append("%s %s", i ? "," : "", outline.unsupported.items[i]->op);
     for (size_t i = 0; i < count; i++) {
         const kn_operator_uses *uses = outline.unsupported.items[i];

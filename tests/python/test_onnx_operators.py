@@ -1,0 +1,239 @@
+"""Every operator, at old and new opsets, against ONNX Runtime and against ONNX's own cases."""
+
+import itertools
+import re
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, numpy_helper
+from onnx_support import MODES, Builder, assert_agree, export, run_ort, try_run
+
+OPERATOR_LIST = Path(__file__).resolve().parents[2] / "src" / "ops" / "list.inc"
+NODE_CASES = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
+# Of the cases in onnx 1.22.0. Raise it as operators are added.
+NODE_CASES_PASSING = 228
+
+
+def arithmetic(b):
+    for op in ["Add", "Sub", "Mul", "Div"]:
+        b.output(op, b.input("N", 4, 5, 6), b.input("N", 4, 5, 6))
+        b.output(op, b.input(2, 1, 5), b.input(4, 1))
+        b.output(op, b.random(4, 1, 1), b.input("N", 4, 5, 6))
+        b.output(op, b.input(7), b.random())
+        b.output(op, b.feed(np.array([7, -7, 1 << 40])), np.array([2, 2, -3]))
+    b.output("PRelu", b.input("N", 4, 5, 6), b.random(4, 1, 1))
+    b.output("PRelu", b.input("N", 4, 5, 4), b.random(4))
+
+
+def activations(b):
+    x = b.feed(4 * b.random(2, 5, 7, 3))
+    for op in ["Relu", "Sigmoid", "Tanh", "LeakyRelu", "HardSigmoid", "Identity", "Clip"]:
+        b.output(op, x)
+    b.output("LeakyRelu", x, alpha=-0.3)
+    b.output("HardSigmoid", x, alpha=0.4, beta=0.1)
+    if b.opset >= 14:
+        b.output("HardSwish", x)
+    if b.opset >= 11:
+        b.output("Clip", x, np.float32(0), np.float32(6))
+        b.output("Clip", x, "", np.float32(1))
+        b.output("Clip", x, b.input())
+    else:
+        b.output("Clip", x, min=0.0, max=6.0)
+        b.output("Clip", x, max=1.0)
+    if b.opset >= 12:
+        b.output("Dropout", x, np.float32(0.3), np.bool_(False), extra_outputs=["mask"], seed=1)
+    else:
+        b.output("Dropout", x, extra_outputs=["mask"], ratio=0.3)
+
+
+def softmaxes(b):
+    inputs = [b.input("N", 4, 5), b.input(2, "N", "W"), b.input(2, 6, 1, 1)]
+    for op, x in itertools.product(["Softmax", "LogSoftmax"], inputs):
+        b.output(op, x)
+        b.output(op, x, axis=0)
+        b.output(op, x, axis=1)
+    b.output("Softmax", inputs[0], axis=-1 if b.opset >= 11 else 2)
+
+
+def convolutions(b):
+    x = b.input("N", 6, 10, 9)
+    b.output("Conv", x, b.random(5, 6, 3, 3))
+    b.output("Conv", x, b.random(20, 6, 1, 1), b.random(20), kernel_shape=[1, 1])
+    b.output("Conv", x, b.random(4, 3, 3, 2), b.random(4), group=2, pads=[0, 1, 2, 3])
+    b.output("Conv", x, b.random(6, 1, 3, 3), group=6, strides=[2, 1], dilations=[1, 2])
+    b.output("Conv", x, b.input(2, 6, 2, 2), b.input(2))
+    for auto_pad in ["SAME_UPPER", "SAME_LOWER", "VALID", "NOTSET"]:
+        b.output("Conv", x, b.random(3, 6, 3, 2), auto_pad=auto_pad, strides=[2, 2])
+    b.output("Conv", b.input(2, 3, 11), b.random(4, 3, 3), pads=[2, 0])
+    b.output("Conv", b.input(1, 2, 4, 5, 6), b.random(3, 2, 2, 3, 2), strides=[1, 2, 1])
+
+
+def batch_norms(b):
+    legacy = {"spatial": 1} if b.opset < 9 else {"training_mode": 0} if b.opset >= 14 else {}
+    convolved = b.node("Conv", b.input("N", 2, 5, 5), b.random(4, 2, 3, 3))
+    for x in [b.input("N", 4, 3, 5), b.input(2, 4), convolved]:
+        statistics = [b.random(4), b.random(4), b.random(4), b.random(4) ** 2]
+        b.output("BatchNormalization", x, *statistics)
+        b.output("BatchNormalization", x, *statistics, epsilon=0.1, momentum=0.5, **legacy)
+
+
+def pools(b):
+    x = b.input("N", 5, 9, 8)
+    for op in ["MaxPool", "AveragePool"]:
+        b.output(op, x, kernel_shape=[2, 3])
+        b.output(op, x, kernel_shape=[3, 3], strides=[2, 2], pads=[1, 0, 2, 1])
+        b.output(op, b.input(2, 3, 10), kernel_shape=[3], strides=[2])
+        b.output(op, b.input(1, 2, 4, 5, 6), kernel_shape=[2, 2, 3])
+        for auto_pad in ["SAME_UPPER", "SAME_LOWER", "VALID"]:
+            b.output(op, x, kernel_shape=[2, 3], strides=[2, 2], auto_pad=auto_pad)
+    b.output("AveragePool", x, kernel_shape=[3, 3], pads=[1, 1, 1, 1], count_include_pad=1)
+    b.output("GlobalAveragePool", x)
+    b.output("GlobalAveragePool", b.input(2, 3, 7))
+    if b.opset >= 8:
+        b.output("MaxPool", x, kernel_shape=[2, 2], storage_order=1, extra_outputs=["indices"])
+    if b.opset >= 10:
+        b.output("MaxPool", x, kernel_shape=[2, 2], dilations=[2, 3])
+        # The last window overhangs, would start in the padding, or does one on each axis.
+        for kernel in [[3, 3], [2, 2], [2, 3]]:
+            window = {"kernel_shape": kernel, "strides": [2, 2], "pads": [1] * 4, "ceil_mode": 1}
+            b.output("MaxPool", x, **window)
+            b.output("AveragePool", x, **window)
+            b.output("AveragePool", x, **window, count_include_pad=1)
+        b.output("MaxPool", x, kernel_shape=[2, 1], strides=[2, 2], ceil_mode=1)
+    if b.opset >= 19:
+        b.output("AveragePool", x, kernel_shape=[2, 2], dilations=[1, 1])
+
+
+def products(b):
+    b.output("Gemm", b.input("N", 7), b.random(5, 7), b.random(5), transB=1)
+    b.output("Gemm", b.input(7, 2), b.input(7, 5), b.random(2, 1), transA=1, alpha=0.5, beta=-2.0)
+    if b.opset >= 11:
+        b.output("Gemm", b.input("N", 7), b.random(7, 5))
+    b.output("MatMul", b.input("N", 7), b.random(7, 20))
+    b.output("MatMul", b.input(2, 1, 4, 7), b.input("N", 7, 5))
+    b.output("MatMul", b.input(7), b.input(2, 7, 5))
+    b.output("MatMul", b.input(4, 7), b.random(7))
+
+
+def means(b):
+    x = b.input("N", 4, 5, 6)
+    b.output("ReduceMean", x)
+    b.output("ReduceMean", x, keepdims=0)
+    for axes, keep in itertools.product([[2, 3], [1], [-1, 0]], [0, 1]):
+        b.outputs.append(b.with_axes("ReduceMean", 18, x, axes, keepdims=keep))
+    if b.opset >= 18:
+        b.output("ReduceMean", x, noop_with_empty_axes=1)
+        b.output("ReduceMean", x, np.array([1]), noop_with_empty_axes=1)
+        b.output("ReduceMean", x, np.array([], np.int64))
+
+
+def movement(b):
+    x = b.input("N", 4, 1, 6)
+    for axis in [0, 1, 4]:
+        b.output("Flatten", x, axis=axis)
+    b.output("Reshape", x, np.array([0, -1, 2]))
+    b.output("Transpose", x)
+    b.output("Transpose", x, perm=[0, 2, 3, 1])
+    b.output("Concat", x, b.input("N", 3, 1, 6), x, axis=1)
+    b.output("Concat", x, x, axis=0)
+    b.output("Gather", x, np.array([[3, 0], [1, 1]]), axis=1)
+    b.output("Gather", x, b.feed(np.array(-1, np.int32)))
+    b.output("Squeeze", b.input(1, 3, 1))
+    b.outputs.append(b.with_axes("Squeeze", 13, x, [2]))
+    b.outputs.append(b.with_axes("Unsqueeze", 13, x, [0, 3]))
+    for to in [TensorProto.INT32, TensorProto.BOOL, TensorProto.DOUBLE, TensorProto.FLOAT16]:
+        b.output("Cast", b.feed(10 * b.random(9)), to=to)
+    if b.opset >= 14:
+        b.output("Reshape", x, np.array([-1, 8]), allowzero=1)
+
+
+def shape_arithmetic(b):
+    """x.view(x.size(0), -1), as PyTorch exports it."""
+    x = b.input("N", 4, 5)
+    zero = b.node("Constant", value=numpy_helper.from_array(np.array(0)))
+    batch = b.with_axes("Unsqueeze", 13, b.node("Gather", b.output("Shape", x), zero), [0])
+    flat = b.output("Reshape", x, b.node("Concat", batch, np.array([-1]), axis=0))
+    b.output("Gemm", flat, b.random(20, 2), b.random(2))
+    if b.opset >= 15:
+        for limits in [{"start": 1}, {"end": -1}, {"start": -2, "end": 9}, {"start": 2, "end": 1}]:
+            b.output("Shape", x, **limits)
+
+
+FAMILIES = [
+    arithmetic, activations, softmaxes, convolutions, batch_norms, pools, products, means,
+    movement, shape_arithmetic,
+]  # fmt: skip
+
+
+def build(family, opset):
+    builder = Builder(opset)
+    family(builder)
+    return builder
+
+
+def operators():
+    """ONNX's names for those in list.inc, and the two that the reader dissolves."""
+    names = {schema.name.lower(): schema.name for schema in onnx.defs.get_all_schemas()}
+    names["batchnorm"] = "BatchNormalization"
+    listed = re.findall(r"^KN_OP\((\w+),", OPERATOR_LIST.read_text(), re.MULTILINE)
+    return {names[name.replace("_", "").lower()] for name in listed} | {"Constant", "Dropout"}
+
+
+def test_the_families_cover_every_operator():
+    assert {node.op_type for f in FAMILIES for node in build(f, 21).nodes} == operators()
+
+
+@pytest.mark.parametrize("opset", [7, 10, 12, 13, 18, 22])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_mode_agrees_with_onnx_runtime(netkiln, tmp_path, family, opset):
+    builder = build(family, opset)
+    path = builder.save(tmp_path)
+    expected = run_ort(path, builder.feeds)
+    for mode in MODES:
+        assert_agree(try_run(netkiln, path, builder.feeds, tmp_path, "--mode", mode), expected)
+
+
+@pytest.mark.parametrize("source_opset", [10, 22])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_exports_mean_the_same_to_onnx_runtime(netkiln, tmp_path, family, source_opset):
+    builder = build(family, source_opset)
+    path = builder.save(tmp_path)
+    expected = run_ort(path, builder.feeds)
+    for opset in [13, 17, 21]:
+        exported = export(netkiln, path, "--opset", opset)
+        assert onnx.load(exported).opset_import[0].version == opset
+        assert_agree(run_ort(exported, builder.feeds), expected)
+
+
+def load_arrays(case, kind, ports):
+    paths = [case / "test_data_set_0" / f"{kind}_{i}.pb" for i in range(len(ports))]
+    return {
+        port.name: numpy_helper.to_array(onnx.load_tensor(path))
+        for port, path in zip(ports, paths, strict=True)
+    }
+
+
+def test_onnx_node_cases_pass_or_are_refused(netkiln, tmp_path):
+    supported, passed = operators(), 0
+    for case in sorted(NODE_CASES.iterdir()):
+        graph = onnx.load(case / "model.onnx").graph
+        if any(node.op_type not in supported for node in graph.node):
+            continue
+        tensors_only = all(port.type.HasField("tensor_type") for port in graph.input)
+        feeds = load_arrays(case, "input", graph.input) if tensors_only else {}
+        if any(array.dtype.isbuiltin != 1 or array.dtype == object for array in feeds.values()):
+            feeds = {}  # NumPy cannot save these, so the command can only refuse
+        actual = try_run(netkiln, case / "model.onnx", feeds, tmp_path)
+        if isinstance(actual, str):
+            continue
+        expected = load_arrays(case, "output", graph.output)
+        assert list(actual) == list(expected), case.name
+        for name, array in expected.items():
+            # The tolerances are those of ONNX's own runner.
+            np.testing.assert_allclose(
+                actual[name], array, 1e-3, 1e-7, True, case.name, strict=True
+            )
+        passed += 1
+    assert passed >= NODE_CASES_PASSING
