@@ -161,6 +161,7 @@ kiln_status kn_safetensors_read(kn_file *file, kiln_dict *weights) {
 enum { WIDEST = 8 };
 
 static json_t *describe(const kn_type *type, uint64_t begin) {
+    uint64_t end = begin + kn_type_bytes(type);
     json_t *shape = json_array();
     for (int i = 0; i < type->rank; i++) {
         if (json_array_append_new(shape, json_integer(type->dims[i])) != 0) {
@@ -169,7 +170,7 @@ static json_t *describe(const kn_type *type, uint64_t begin) {
         }
     }
     return json_pack("{s:s, s:o, s:[I,I]}", "dtype", dtype_names[type->dtype], "shape", shape,
-                     "data_offsets", (json_int_t)begin, (json_int_t)(begin + kn_type_bytes(type)));
+                     "data_offsets", (json_int_t)begin, (json_int_t)end);
 }
 
 static kiln_status fill_header(const kiln_dict *weights, json_t *header) {
