@@ -1,1 +1,6 @@
-# Instruction-set flags for the CPU kernels.
+# Only these two files may use more than the baseline instruction set; the library asks the
+# processor before it calls into them.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set_source_files_properties(src/cpu/kernels/avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+  set_source_files_properties(src/cpu/kernels/avx512.c PROPERTIES COMPILE_OPTIONS "-mavx512f;-mfma")
+endif()

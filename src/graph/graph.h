@@ -83,6 +83,8 @@ const char *kn_graph_metadata(const kn_graph *graph, const char *key);
 static inline kn_value *kn_node_input(const kn_node *node, int index) {
     return index < node->input_count ? node->inputs[index] : NULL;
 }
+/* Whether every input but the first is a constant or is left out. */
+bool kn_node_has_constant_parameters(const kn_node *node);
 /* A call with the node's types and the data of its constant inputs. Its operands are in `arena`. */
 kiln_status kn_node_call(const kn_node *node, kn_arena *arena, kn_call *call);
 /* 0 unless the node's types are static. */

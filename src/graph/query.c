@@ -3,6 +3,13 @@
 
 #include "graph/graph.h"
 
+bool kn_node_has_constant_parameters(const kn_node *node) {
+    for (int i = 1; i < node->input_count; i++)
+        if (node->inputs[i] && !node->inputs[i]->constant)
+            return false;
+    return true;
+}
+
 kiln_status kn_node_call(const kn_node *node, kn_arena *arena, kn_call *call) {
     size_t count = (size_t)node->input_count + (size_t)node->op->output_count;
     kn_operand *operands = kn_arena_alloc(arena, count, sizeof *operands);

@@ -4,20 +4,13 @@
 
 enum { X, WEIGHT, BIAS };
 
-static bool has_constant_parameters(const kn_node *node) {
-    for (int i = 1; i < node->input_count; i++)
-        if (!node->inputs[i]->constant)
-            return false;
-    return true;
-}
-
 /* The batch normalisation that can move into `node`, or NULL. */
 static const kn_node *foldable_norm(const kn_node *node, const kn_uses *uses) {
     if (node->op->code != KN_OP_CONV && node->op->code != KN_OP_GEMM)
         return NULL;
     const kn_node *norm = kn_sole_reader(node->outputs[0], uses);
-    if (!norm || norm->op->code != KN_OP_BATCH_NORM || !has_constant_parameters(norm) ||
-        !has_constant_parameters(node))
+    if (!norm || norm->op->code != KN_OP_BATCH_NORM || !kn_node_has_constant_parameters(norm) ||
+        !kn_node_has_constant_parameters(node))
         return NULL;
     /* A Gemm's bias may also vary by row, or be one number. */
     const kn_value *bias = kn_node_input(node, BIAS);

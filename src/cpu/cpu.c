@@ -1,0 +1,85 @@
+/* Opening the back end: choosing the kernels and sizing up the cache. */
+#include "cpu/cpu.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "cpu/lowering.h"
+
+void kn_cpu_supported_kernels(const kn_kernels *sets[KN_MAX_KERNEL_SETS + 1]) {
+#if defined(__x86_64__)
+    /* These also check that the operating system saves the wide registers. */
+    __builtin_cpu_init();
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+        if (__builtin_cpu_supports("avx512f"))
+            *sets++ = &kn_kernels_avx512;
+        *sets++ = &kn_kernels_avx2;
+    }
+#elif defined(__aarch64__)
+    *sets++ = &kn_kernels_neon;
+#endif
+    *sets++ = &kn_kernels_generic;
+    *sets = NULL;
+}
+
+/* Higher is more capable; -1 for a name that is not an instruction set. */
+static int isa_level(const char *name) {
+    if (strcmp(name, "avx512") == 0)
+        return 2;
+    if (strcmp(name, "avx2") == 0 || strcmp(name, "neon") == 0)
+        return 1;
+    return strcmp(name, "generic") == 0 ? 0 : -1;
+}
+
+static int64_t level2_cache_size(void) {
+    long size = 0;
+#ifdef _SC_LEVEL2_CACHE_SIZE
+    size = sysconf(_SC_LEVEL2_CACHE_SIZE);
+#endif
+    /* Outside this range the figure is missing, or is that of a cache which cores share. */
+    return size >= (256 << 10) && size <= (2 << 20) ? size : 512 << 10;
+}
+
+kiln_status kn_cpu_open(const kn_kernels *kernels, kiln_mode mode, void **state) {
+    kn_cpu *cpu = kn_alloc(1, sizeof *cpu);
+    *state = cpu;
+    if (!cpu)
+        return KILN_ERROR_MEMORY;
+    cpu->kernels = kernels;
+    cpu->may_reorder = mode == KILN_MODE_FAST;
+    cpu->cache_size = level2_cache_size();
+    return KILN_OK;
+}
+
+static kiln_status open_best(const kiln_plan_options *options, void **state) {
+    const kn_kernels *sets[KN_MAX_KERNEL_SETS + 1], **best = sets;
+    kn_cpu_supported_kernels(sets);
+    const char *cap = getenv("KILN_ISA");
+    if (cap && *cap) {
+        KN_REQUIRE(isa_level(cap) >= 0, KILN_ERROR_ARGUMENT,
+                   "KILN_ISA is '%s'; it must be generic, avx2, avx512 or neon", cap);
+        while (best[1] && isa_level((*best)->isa) > isa_level(cap))
+            best++;
+    }
+    return kn_cpu_open(*best, options->mode, state);
+}
+
+static void close_cpu(void *state) {
+    kn_cpu *cpu = state;
+    kn_arena_free(&cpu->weights.arena);
+    kn_free(cpu);
+}
+
+static const char *isa_of(const void *state) {
+    return ((const kn_cpu *)state)->kernels->isa;
+}
+
+const kn_backend kn_cpu_backend = {
+    .name = "cpu",
+    .open = open_best,
+    .close = close_cpu,
+    .isa = isa_of,
+    .lower = kn_cpu_lower,
+};

@@ -1,0 +1,97 @@
+#include "cpu/depthwise.h"
+
+kiln_status kn_prepare_depthwise(kn_lowering *lowering, const kn_conv *conv,
+                                 kn_depthwise_layer *layer) {
+    const kn_kernels *kernels = lowering->cpu->kernels;
+    const kn_window_axis *w = &conv->width;
+    *layer = (kn_depthwise_layer){
+        .kernel = kernels->depthwise_1,
+        .height = conv->height,
+        .width = *w,
+        .pieces = w->kernel,
+        .span = KN_DEPTHWISE_PIXELS,
+        .step = w->stride,
+        .channels = conv->filter.outputs,
+        .zeros = kn_channel_array(lowering, conv->filter.outputs, 0),
+    };
+    if (!layer->zeros)
+        return KILN_ERROR_MEMORY;
+    if ((w->kernel == 3 || w->kernel == 5) && w->stride <= 2 && w->dilation == 1) {
+        layer->kernel =
+            (w->kernel == 3 ? kernels->depthwise_3 : kernels->depthwise_5)[w->stride - 1];
+        layer->pieces = layer->step = 1;
+        layer->span = (KN_DEPTHWISE_PIXELS - 1) * w->stride + w->kernel;
+    }
+    kn_filter filter = conv->filter;
+    filter.groups = 1;
+    return kn_pack(lowering, &filter, kn_panel_form(&filter, kernels->lanes), &layer->weights);
+}
+
+void kn_depthwise_row(const kn_depthwise_layer *layer, const float *const *rows, int64_t stride,
+                      const kn_sink *sink, const float **table) {
+    const kn_window_axis *w = &layer->width;
+    const int64_t span = layer->span, step = layer->step, width = w->input;
+    const float *zeros = layer->zeros;
+    kn_depthwise job = {table, layer->height.kernel * layer->pieces, layer->channels,
+                        .weights = layer->weights};
+    for (int64_t x = 0; x < w->output; x += KN_DEPTHWISE_PIXELS) {
+        const float **entry = table;
+        for (int64_t ky = 0; ky < layer->height.kernel; ky++) {
+            const float *row = rows[ky];
+            for (int64_t piece = 0; piece < layer->pieces; piece++) {
+                int64_t column = kn_window_position(w, x, piece);
+                for (int64_t i = 0; i < span; i++, column += step)
+                    *entry++ = row && column >= 0 && column < width ? row + column * stride : zeros;
+            }
+        }
+        job.pixels = (int)KN_MIN(w->output - x, KN_DEPTHWISE_PIXELS);
+        job.sink = kn_sink_at(sink, x, 0);
+        layer->kernel(&job);
+    }
+}
+
+typedef struct depthwise_step {
+    kn_conv conv;
+    kn_depthwise_layer layer;
+    int64_t rows, tasks; /* output rows, over the whole batch */
+} depthwise_step;
+
+static void run_depthwise(const void *context, int64_t task, int thread) {
+    const kn_job *job = context;
+    const depthwise_step *self = job->state;
+    const kn_conv *conv = &self->conv;
+    const kn_window_axis *h = &conv->height;
+    const float *input = kn_place_address(job->frame, conv->input);
+    const float **rows = kn_frame_scratch(job->frame, thread);
+    kn_sink sink = kn_outlet_sink(&conv->outlet, job->frame);
+    int64_t row_floats = conv->width.input * conv->input.stride;
+    int64_t end = kn_part_start(self->rows, self->tasks, task + 1);
+    for (int64_t row = kn_part_start(self->rows, self->tasks, task); row < end; row++) {
+        const float *image = input + row / h->output * h->input * row_floats;
+        for (int64_t ky = 0; ky < h->kernel; ky++) {
+            int64_t y = kn_window_position(h, row % h->output, ky);
+            rows[ky] = y >= 0 && y < h->input ? image + y * row_floats : NULL;
+        }
+        kn_sink row_sink = kn_sink_at(&sink, row * conv->width.output, 0);
+        kn_depthwise_row(&self->layer, rows, conv->input.stride, &row_sink, rows + h->kernel);
+    }
+}
+
+kiln_status kn_add_depthwise(kn_lowering *lowering, const kn_conv *conv) {
+    depthwise_step *self = kn_lowering_alloc(lowering, 1, sizeof *self);
+    if (!self)
+        return KILN_ERROR_MEMORY;
+    self->conv = *conv;
+    KN_TRY(kn_prepare_depthwise(lowering, conv, &self->layer));
+    self->rows = conv->batch * conv->height.output;
+    self->tasks =
+        kn_task_count(lowering, self->rows,
+                      conv->flops / (double)(self->rows * 2 * lowering->cpu->kernels->lanes));
+    int64_t pointers = conv->height.kernel + kn_depthwise_table_size(&self->layer);
+    kn_step step = {
+        .kernel = "depthwise",
+        .scratch_size = (size_t)pointers * sizeof(float *),
+        .state = self,
+    };
+    return kn_add_conv_step(lowering, conv, step, run_depthwise, self->tasks);
+}

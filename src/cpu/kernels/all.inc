@@ -1,0 +1,21 @@
+/* Every kernel, and their table, for the instruction set of the file that includes this one. */
+#include "cpu/kernels/sink.inc"
+
+#include "cpu/kernels/depthwise.inc"
+#include "cpu/kernels/map.inc"
+#include "cpu/kernels/pooling.inc"
+#include "cpu/kernels/product.inc"
+#include "cpu/kernels/transpose.inc"
+
+const kn_kernels KERNELS = {
+    .isa = ISA_NAME,
+    .lanes = LANES,
+    .tiles = {TILE_SHAPE(1), TILE_SHAPE(2), TILE_SHAPE(3), TILE_SHAPE(4)},
+    .depthwise_1 = depthwise_1_stride_1,
+    .depthwise_3 = {depthwise_3_stride_1, depthwise_3_stride_2},
+    .depthwise_5 = {depthwise_5_stride_1, depthwise_5_stride_2},
+    .map = map,
+    .max_pool = max_pool,
+    .average_pool = average_pool,
+    .transpose = transpose,
+};

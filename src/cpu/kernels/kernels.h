@@ -1,0 +1,145 @@
+/* The tuned kernels, as one table for each instruction set.
+ *
+ * Each algorithm is written once, in a .inc file, over the thin vector layer that vector.h
+ * describes. generic.c, avx2.c, avx512.c and neon.c each supply that layer and include all.inc.
+ * Kernels know nothing of graphs or threads. They work on channels-last data, need no alignment,
+ * and touch no activation beyond the counts they are given. Within one instruction set, an
+ * element's value never depends on the tile that it falls in. */
+#ifndef KN_CPU_KERNELS_KERNELS_H
+#define KN_CPU_KERNELS_KERNELS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* An array with a value for each channel must be readable this many floats past its end. */
+#define KN_CHANNEL_SLACK 64
+
+typedef enum kn_activation_kind {
+    KN_ACTIVATION_NONE,
+    KN_ACTIVATION_CLAMP, /* to [low, high] */
+    KN_ACTIVATION_SLOPE, /* negative values are multiplied by their channel's slope */
+} kn_activation_kind;
+
+typedef struct kn_activation {
+    kn_activation_kind kind;
+    float low, high;
+    const float *slopes;
+} kn_activation;
+
+/* Where sums go as they leave the registers: output = activation(sum + residual). The residual may
+ * be the output itself. Strides are in floats, from one pixel to the next. */
+typedef struct kn_sink {
+    float *output;
+    int64_t output_stride;
+    const float *residual; /* may be NULL */
+    int64_t residual_stride;
+    kn_activation activation;
+} kn_sink;
+
+/* The same sink from a later pixel and channel on. */
+static inline kn_sink kn_sink_at(const kn_sink *sink, int64_t pixel, int64_t channel) {
+    kn_sink moved = *sink;
+    moved.output += pixel * sink->output_stride + channel;
+    if (sink->residual)
+        moved.residual += pixel * sink->residual_stride + channel;
+    if (sink->activation.slopes)
+        moved.activation.slopes += channel;
+    return moved;
+}
+
+#define KN_MAX_TILE_ROWS 8
+#define KN_MAX_TILE_VECTORS 4
+
+/* A tile of rows times a run of weight panels. A row comes in `segments` pieces of `depth` floats,
+ * which is how a convolution reads its taps without copying them. A panel is `width` columns wide:
+ * their biases, and then their weights for each element of a row in turn. */
+typedef struct kn_product {
+    const float *const *rows; /* [segments][KN_MAX_TILE_ROWS] */
+    int64_t segments, depth;
+    int64_t offset; /* added to each pointer in `rows` */
+    const float *panels;
+    int64_t columns; /* the last panel may have fewer than its width */
+    kn_sink sink;
+    /* While it computes, the kernel prefetches from this address on, moving `prefetch_step` bytes
+     * for every KN_PREFETCH_PERIOD elements of a row in each panel. Any address is safe. */
+    uintptr_t prefetch, prefetch_step;
+} kn_product;
+
+#define KN_PREFETCH_PERIOD 4
+
+typedef void kn_product_kernel(const kn_product *product);
+
+/* The product kernels for one width of panel. */
+typedef struct kn_tile_shape {
+    int width;
+    int rows;         /* the most in a tile; 0 if the instruction set lacks this shape */
+    float efficiency; /* the rough share of peak speed, for choosing between shapes */
+    kn_product_kernel *kernels[KN_MAX_TILE_ROWS]; /* by rows - 1 */
+} kn_tile_shape;
+
+/* Seven divides the width of every feature map of a 224-pixel image. */
+#define KN_DEPTHWISE_PIXELS 7
+
+/* Neighbouring pixels of one output row. A kernel for filter width W and stride S reads, for each
+ * filter row, (KN_DEPTHWISE_PIXELS - 1) * S + W input pixels. */
+typedef struct kn_depthwise {
+    const float *const
+        *inputs; /* [filter_rows][those pixels], all valid even if `pixels` is less */
+    int64_t filter_rows, channels;
+    int pixels;
+    const float *weights; /* for each vector of channels: the biases, then each tap */
+    kn_sink sink;
+} kn_depthwise;
+
+typedef void kn_depthwise_kernel(const kn_depthwise *job);
+
+typedef enum kn_map_kind {
+    KN_MAP_COPY,
+    KN_MAP_ADD,
+    KN_MAP_SUBTRACT,
+    KN_MAP_MULTIPLY,
+    KN_MAP_DIVIDE,
+    KN_MAP_AFFINE,       /* a * b + c */
+    KN_MAP_HARD_SIGMOID, /* a * b + c, clamped to [0, 1] */
+    KN_MAP_HARD_SWISH,   /* a times that */
+} kn_map_kind;
+
+/* A function of up to three operands, element by element. An operand with a stride of 0 is the
+ * same for every pixel. */
+typedef struct kn_element_map {
+    kn_map_kind kind;
+    const float *operands[3];
+    int64_t strides[3];
+    int64_t pixels, channels;
+    kn_sink sink;
+} kn_element_map;
+
+/* One output pixel from a grid of input pixels. */
+typedef struct kn_pooling {
+    const float *input;
+    int64_t rows, row_stride, columns, column_stride, channels;
+    float *output;
+} kn_pooling;
+
+typedef struct kn_kernels {
+    const char *isa;
+    int lanes; /* floats in a vector */
+    kn_tile_shape tiles[KN_MAX_TILE_VECTORS];
+    /* Width 1 and stride 1 serves any filter, with each tap as a row of its own. */
+    kn_depthwise_kernel *depthwise_1, *depthwise_3[2], *depthwise_5[2]; /* by stride - 1 */
+    void (*map)(const kn_element_map *job);
+    void (*max_pool)(const kn_pooling *job);
+    void (*average_pool)(const kn_pooling *job, float divisor);
+    /* target[column][row] = source[row][column]; `source` need not be aligned even to a float. */
+    void (*transpose)(const void *source, int64_t source_stride, float *target,
+                      int64_t target_stride, int64_t rows, int64_t columns);
+} kn_kernels;
+
+extern const kn_kernels kn_kernels_generic;
+#if defined(__x86_64__)
+extern const kn_kernels kn_kernels_avx2, kn_kernels_avx512;
+#elif defined(__aarch64__)
+extern const kn_kernels kn_kernels_neon;
+#endif
+
+#endif

@@ -1,0 +1,26 @@
+/* The vector layer. Before it includes all.inc, the file of an instruction set defines:
+ *
+ *   KERNELS, ISA_NAME       the table's identifier and name
+ *   LANES, vec              the vector of floats
+ *   TILE_ROWS_1 to _4       the most rows of a product tile that is so many vectors wide, or 0
+ *   TILE_EFFICIENCY_1 to _4   the efficiency of each of those
+ *   vec_splat, vec_load, vec_store
+ *   vec_load_part, vec_store_part   the first 1 to LANES - 1 lanes; the others load as zero
+ *   vec_fma(a, b, c)        a * b + c
+ *   vec_raise(x, low)       x < low ? low : x, so a NaN in x stays
+ *   vec_lower(x, high)      x > high ? high : x
+ *   vec_max(a, b)           the larger, or NaN if either is
+ *   vec_select_negative(x, a, b)   x < 0 ? a : b
+ *
+ * The operators + - * / are the compiler's vector extension. */
+#ifndef KN_CPU_KERNELS_VECTOR_H
+#define KN_CPU_KERNELS_VECTOR_H
+
+#include "cpu/kernels/kernels.h"
+
+/* Kernels are templates: inlined with constant sizes and unrolled, their arrays become registers.
+ */
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 32")
+
+#endif

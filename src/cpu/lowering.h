@@ -1,0 +1,118 @@
+/* Turning a graph into steps for the CPU.
+ *
+ * A float32 value can lie in memory in two layouts. "Plain" is the graph's own, row-major. An
+ * "image" is channels-last: axis 1 is innermost, and all the other axes together count pixels.
+ * Tuned kernels take and make images, reference kernels plain values, and a conversion is added
+ * only where a value is needed in a layout that it does not have yet. */
+#ifndef KN_CPU_LOWERING_H
+#define KN_CPU_LOWERING_H
+
+#include "base/util.h"
+#include "cpu/weights.h"
+#include "runtime/program.h"
+
+/* The back end's state. */
+typedef struct kn_cpu {
+    const kn_kernels *kernels;
+    bool may_reorder;   /* whether arithmetic may differ from that of one operator at a time */
+    int64_t cache_size; /* bytes of a core's second-level cache */
+    kn_weight_store weights;
+} kn_cpu;
+
+/* Rows of floats within a slot. */
+typedef struct kn_place {
+    kn_slot *slot; /* NULL for none */
+    int64_t offset, stride;
+} kn_place;
+
+typedef struct kn_home {
+    kn_slot *plain;
+    kn_place image;
+    kn_place reserved; /* its part of a concatenation's image, for its producer to write into */
+    bool owns_image;   /* no other value lies in the image's slot */
+    size_t reads_left;
+} kn_home;
+
+typedef struct kn_lowering {
+    kn_cpu *cpu;
+    kn_pool *pool;
+    kn_program *program;
+    const kn_uses *uses;
+    kn_home *homes; /* by value id */
+    bool *lowered;  /* by node id; a node that is fused into an earlier one is lowered early */
+    kn_arena scratch;
+} kn_lowering;
+
+kiln_status kn_cpu_lower(void *state, kn_pool *pool, kn_program *program);
+
+/* A family's lowering adds the node's steps and claims it, or leaves it alone, for the reference
+ * kernel. It sees only nodes with a float32 result and no empty input or output. */
+typedef kiln_status kn_node_lowering(kn_lowering *lowering, const kn_node *node);
+kn_node_lowering kn_lower_conv, kn_lower_dense, kn_lower_elementwise, kn_lower_pool, kn_lower_mean,
+    kn_lower_concat;
+/* This one takes any node. */
+kn_node_lowering kn_lower_reference;
+
+/* Marks a node as lowered, and its reads as done. */
+void kn_claim(kn_lowering *lowering, const kn_node *node);
+/* Sets `reserved` for the inputs of concatenations. */
+kiln_status kn_reserve_concatenations(kn_lowering *lowering);
+
+/* Zeroed memory that lives as long as the program; NULL if memory runs out. */
+static inline void *kn_lowering_alloc(kn_lowering *lowering, size_t count, size_t size) {
+    return kn_arena_alloc(&lowering->program->arena, count, size);
+}
+
+/* Such memory with `value` for each of so many channels, and the slack that kernels need. */
+float *kn_channel_array(kn_lowering *lowering, int64_t channels, float value);
+
+/* How many tasks to cut `units` of work into, where one unit costs about `cycles`. */
+int64_t kn_task_count(const kn_lowering *lowering, int64_t units, double cycles);
+
+/* The start of part `index` of `total` units cut into `parts`. */
+static inline int64_t kn_part_start(int64_t total, int64_t parts, int64_t index) {
+    return total / parts * index + total % parts * index / parts;
+}
+
+/* What a task of a step is given. */
+typedef struct kn_job {
+    const void *state;
+    const kn_frame *frame;
+} kn_job;
+
+/* Adds a step that runs `tasks` tasks on the pool, each with a kn_job around `step.state`. It sets
+ * `step.run`. `places` are all that the step reads or writes; empty ones are skipped. */
+kiln_status kn_add_parallel_step(kn_lowering *lowering, kn_step step, kn_task *task, int64_t tasks,
+                                 const kn_place *places, size_t place_count);
+
+/* Layouts; these are in layout.c. */
+
+static inline kn_home *kn_home_of(const kn_lowering *lowering, const kn_value *value) {
+    return &lowering->homes[value->id];
+}
+
+static inline int64_t kn_channels_of(const kn_type *type) {
+    return type->rank >= 2 ? type->dims[1] : (int64_t)kn_type_count(type);
+}
+
+/* The pixels of one image of the batch. */
+static inline int64_t kn_plane_of(const kn_type *type) {
+    return kn_type_span(type, 2, type->rank);
+}
+
+static inline float *kn_place_address(const kn_frame *frame, kn_place place) {
+    return place.slot ? (float *)kn_frame_address(frame, place.slot) + place.offset : NULL;
+}
+
+/* A value that is already computed, in the layout asked for. These may add a step. */
+kiln_status kn_read_plain(kn_lowering *lowering, const kn_value *value, kn_slot **slot);
+kiln_status kn_read_image(kn_lowering *lowering, const kn_value *value, kn_place *place);
+/* Room for a value that is about to be computed. */
+kiln_status kn_write_plain(kn_lowering *lowering, const kn_value *value, kn_slot **slot);
+kiln_status kn_write_image(kn_lowering *lowering, const kn_value *value, kn_place *place);
+/* A slot in the arena that belongs to no value yet. */
+kiln_status kn_new_slot(kn_lowering *lowering, const kn_type *type, kn_slot **slot);
+/* Adds a step that copies the image of `value`. It is in elementwise.c. */
+kiln_status kn_copy_image(kn_lowering *lowering, const kn_value *value, kn_place from, kn_place to);
+
+#endif

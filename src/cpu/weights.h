@@ -1,0 +1,62 @@
+/* Packed weights: made on first need, straight from the mapped file, and kept for the plan's life.
+ */
+#ifndef KN_CPU_WEIGHTS_H
+#define KN_CPU_WEIGHTS_H
+
+#include "base/pool.h"
+#include "cpu/kernels/kernels.h"
+#include "graph/graph.h"
+
+/* Blocks are cut one after another from large chunks, in the order in which layers run. So small
+ * layers share huge pages, and a prefetch that runs off one layer's end lands in the next. */
+typedef struct kn_weight_store {
+    kn_arena arena;
+    kn_map blocks;
+    char *free;
+    size_t free_size, total_size;
+} kn_weight_store;
+
+/* The weights of a convolution or dense layer, as the graph holds them. */
+typedef struct kn_filter {
+    kiln_tensor *weights; /* [outputs][inputs][taps], or [inputs][outputs] if `transposed` */
+    int64_t outputs, taps, groups;
+    int64_t inputs; /* of one group */
+    bool transposed;
+    kiln_tensor *bias;   /* one value for each output, or one for all; may be NULL */
+    float alpha, beta;   /* factors of the weights and of the bias */
+    const kn_node *norm; /* a batch normalisation to fold in, or NULL */
+} kn_filter;
+
+/* What a packing task works from. */
+typedef struct kn_packing {
+    const kn_filter *filter;
+    const kn_kernels *kernels;
+    int64_t width;
+    const float *scales; /* for each output; NULL if all are 1 */
+    const float *biases; /* for each output */
+    float *packed;
+    const void *context;
+} kn_packing;
+
+/* One way to arrange a filter. `name` and `width` tell it from the others. */
+typedef struct kn_packed_form {
+    const char *name;
+    int64_t width, floats, tasks;
+    kn_task *pack; /* its context is a kn_packing */
+    const void *context;
+} kn_packed_form;
+
+kiln_status kn_pack_filter(kn_weight_store *store, const kn_kernels *kernels, kn_pool *pool,
+                           const kn_filter *filter, const kn_packed_form *form,
+                           const float **packed);
+
+/* The form that kn_product takes: for each group, panels of `width` outputs, each with its biases
+ * and then its weights by tap and input. With one input and the vector's width, and with `groups`
+ * set to 1, it is also the form that kn_depthwise takes. */
+kn_packed_form kn_panel_form(const kn_filter *filter, int64_t width);
+
+static inline int64_t kn_panel_floats(int64_t depth, int64_t width) {
+    return (1 + depth) * width;
+}
+
+#endif

@@ -1,0 +1,38 @@
+#include "runtime/backend.h"
+
+#include "base/cpus.h"
+#include "base/util.h"
+
+kiln_status kn_device_open(kn_device *device, const kn_backend *backend,
+                           const kiln_plan_options *options) {
+    *device = (kn_device){backend, NULL, options->mode, options->threads,
+                          .lowering = PTHREAD_MUTEX_INITIALIZER};
+    KN_REQUIRE((unsigned)options->mode <= KILN_MODE_REFERENCE, KILN_ERROR_ARGUMENT,
+               "%d is not a mode", (int)options->mode);
+    KN_REQUIRE(options->threads >= 0 && options->threads <= KN_MAX_THREADS, KILN_ERROR_ARGUMENT,
+               "the number of threads must be from 1 to %d, not %d", KN_MAX_THREADS,
+               options->threads);
+    if (options->threads == 0) {
+        int cpus = kn_usable_cpus();
+        device->threads = KN_MIN(cpus, KN_MAX_THREADS);
+    }
+    return backend->open(options, &device->state);
+}
+
+void kn_device_close(kn_device *device) {
+    if (device->state)
+        device->backend->close(device->state);
+    device->state = NULL;
+}
+
+kiln_status kn_device_lower(kn_device *device, kn_pool *pool, kn_program *program) {
+    for (size_t i = 0; i < program->graph->values.count; i++)
+        if (!kn_type_is_static(&program->graph->values.items[i]->type))
+            return KILN_OK;
+    pthread_mutex_lock(&device->lowering);
+    kiln_status status = device->backend->lower(device->state, pool, program);
+    pthread_mutex_unlock(&device->lowering);
+    KN_TRY(status);
+    program->is_lowered = true;
+    return kn_program_plan_memory(program);
+}
