@@ -18,7 +18,6 @@ build  libpng-dev           header   png.h
 build  libcurl4-openssl-dev header   curl/curl.h
 build  ca-certificates      trust    certificates
 test   libcmocka-dev        header   cmocka.h
-test   libsimde-dev         header   simde/simde-common.h
 python python3-venv         venv     ${PYTHON:-python3}
 lint   clang-format         program  clang-format
 lint   clang-tidy           program  clang-tidy

@@ -16,3 +16,6 @@ foreach(source ${test_sources})
   target_link_libraries(${name} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+# Its vectors are wider than the machine's, which changes only how its own functions pass them.
+set_source_files_properties(unit/emulated_avx512.c PROPERTIES COMPILE_OPTIONS "-Wno-psabi;-O0")

@@ -1,0 +1,65 @@
+/* The AVX-512 kernels' own source over lane-by-lane stand-ins for the intrinsics that it uses, so
+ * that every machine tests their tile shapes, edges and masks. Neither qemu nor SIMDe 0.7 has
+ * masked AVX-512 loads and stores. */
+#include <math.h>
+#include <stdint.h>
+
+#include "kernel_sets.h"
+
+// NOLINTBEGIN(bugprone-reserved-identifier): the names are Intel's
+typedef float lanes __attribute__((vector_size(64)));
+typedef uint16_t __mmask16;
+enum { _CMP_EQ_OQ, _CMP_LT_OQ };
+
+#define RETURN_LANES(...)                                                                          \
+    lanes result = {0};                                                                            \
+    for (int i = 0; i < 16; i++)                                                                   \
+        result[i] = (__VA_ARGS__);                                                                 \
+    return result
+
+static lanes _mm512_set1_ps(float value) {
+    RETURN_LANES(value);
+}
+
+static lanes _mm512_maskz_loadu_ps(__mmask16 mask, const float *source) {
+    RETURN_LANES(mask >> i & 1 ? source[i] : 0);
+}
+
+static void _mm512_mask_storeu_ps(float *target, __mmask16 mask, lanes value) {
+    for (int i = 0; i < 16; i++)
+        if (mask >> i & 1)
+            target[i] = value[i];
+}
+
+#define _mm512_loadu_ps(source) _mm512_maskz_loadu_ps(0xFFFF, source)
+#define _mm512_storeu_ps(target, value) _mm512_mask_storeu_ps(target, 0xFFFF, value)
+
+static lanes _mm512_fmadd_ps(lanes a, lanes b, lanes c) {
+    RETURN_LANES(fmaf(a[i], b[i], c[i]));
+}
+
+static lanes _mm512_min_ps(lanes a, lanes b) {
+    RETURN_LANES(a[i] < b[i] ? a[i] : b[i]);
+}
+
+static lanes _mm512_mask_max_ps(lanes otherwise, __mmask16 mask, lanes a, lanes b) {
+    RETURN_LANES(!(mask >> i & 1) ? otherwise[i] : a[i] > b[i] ? a[i] : b[i]);
+}
+
+#define _mm512_max_ps(a, b) _mm512_mask_max_ps(a, 0xFFFF, a, b)
+
+static lanes _mm512_mask_blend_ps(__mmask16 mask, lanes a, lanes b) {
+    RETURN_LANES(mask >> i & 1 ? b[i] : a[i]);
+}
+
+static __mmask16 _mm512_cmp_ps_mask(lanes a, lanes b, int predicate) {
+    unsigned mask = 0;
+    for (int i = 0; i < 16; i++)
+        mask |= (unsigned)(predicate == _CMP_EQ_OQ ? a[i] == b[i] : a[i] < b[i]) << i;
+    return (__mmask16)mask;
+}
+// NOLINTEND(bugprone-reserved-identifier)
+
+#define KN_EMULATED_AVX512
+#define KERNELS emulated_avx512_kernels
+#include "cpu/kernels/avx512.c" // NOLINT(bugprone-suspicious-include)

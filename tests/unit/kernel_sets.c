@@ -1,0 +1,207 @@
+#include "kernel_sets.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "cpu/cpu.h"
+#include "runtime/session.h"
+#include "support.h"
+#include "tensor/compare.h"
+
+/* Well inside the promised 1e-4, since these graphs are only a few layers deep. */
+#define TOLERANCE 3e-5
+
+sketch sketch_begin(uint64_t seed) {
+    sketch self = {.random = {seed}, .seed = seed};
+    assert_ok(kn_graph_create("sketch", &self.graph));
+    return self;
+}
+
+void sketch_end(sketch *self) {
+    for (int i = 0; i < MOST_INPUTS; i++)
+        kiln_tensor_release(self->inputs[i]);
+    kn_graph_release(self->graph);
+}
+
+int64_t pick(sketch *self, int64_t low, int64_t high) {
+    return low + (int64_t)(kn_random_next(&self->random) % (uint64_t)(high - low + 1));
+}
+
+int64_t pick_from(sketch *self, const int64_t *choices, size_t count) {
+    return choices[pick(self, 0, (int64_t)count - 1)];
+}
+
+kn_value *add_input(sketch *self, kn_type type) {
+    size_t index = self->graph->inputs.count;
+    kn_value *value;
+    assert_ok(kiln_tensor_random(type.dtype, type.rank, type.dims, kn_random_next(&self->random),
+                                 &self->inputs[index]));
+    assert_ok(kn_graph_add_input(self->graph, (char[]){(char)('a' + index), 0}, &type, &value));
+    return value;
+}
+
+kn_value *add_tensor(sketch *self, kiln_tensor *tensor) {
+    kn_value *value;
+    assert_ok(kn_graph_add_constant(self->graph, "constant", tensor, &value));
+    kiln_tensor_release(tensor);
+    return value;
+}
+
+kn_value *add_noise(sketch *self, kn_type type, float scale, float offset) {
+    char *block = kn_alloc(kn_type_bytes(&type) + 1, 1);
+    kiln_tensor *tensor;
+    assert_ok(kiln_tensor_wrap(type.dtype, type.rank, type.dims, block, kn_free, block, &tensor));
+    tensor->data = block + 1;
+    for (size_t i = 0, count = kn_type_count(&type); i < count; i++)
+        kn_store_real(type.dtype, tensor->data, i,
+                      kn_random_signed(&self->random) * scale + offset);
+    return add_tensor(self, tensor);
+}
+
+kn_value *add_node(sketch *self, const kn_op *op, const kn_attrs *attrs, kn_value *const *inputs,
+                   int count) {
+    kn_value *value;
+    assert_ok(kn_graph_add_node(self->graph, op->name, op, attrs, inputs, count, &value));
+    return value;
+}
+
+void add_output(sketch *self, kn_value *value) {
+    char name[24];
+    (void)snprintf(name, sizeof name, "%zu", self->graph->outputs.count);
+    assert_ok(kn_graph_add_output(self->graph, name, value));
+}
+
+kn_value *add_conv(sketch *self, kn_value *x, int64_t outputs, int64_t kernel_h, int64_t kernel_w,
+                   kn_window_attrs window) {
+    window.group = KN_MAX(window.group, 1);
+    int64_t inputs = x->type.dims[1] / window.group;
+    float scale = sqrtf(3 / (float)(inputs * kernel_h * kernel_w));
+    kn_value *weights = add_noise(self, FLOATS(outputs, inputs, kernel_h, kernel_w), scale, 0);
+    kn_value *bias = pick(self, 0, 2) ? add_noise(self, FLOATS(outputs), 0.5f, 0) : NULL;
+    return APPLY(self, conv, &(kn_attrs){.window = window}, x, weights, bias);
+}
+
+kn_value *add_batch_norm(sketch *self, kn_value *x) {
+    kn_type type = FLOATS(x->type.dims[1]);
+    kn_value *inputs[5] = {x};
+    for (int i = 1; i < 5; i++) /* scale, bias, mean, variance */
+        inputs[i] = add_noise(self, type, 0.5f, i == 1 || i == 4 ? 1 : 0);
+    return add_node(self, &kn_op_batch_norm, NULL, inputs, 5);
+}
+
+kn_value *add_any_activation(sketch *self, kn_value *x) {
+    kn_type slopes = x->type;
+    for (int axis = 0; axis < slopes.rank; axis++)
+        slopes.dims[axis] = axis == 1 ? slopes.dims[axis] : 1;
+    switch (pick(self, 0, 7)) {
+    case 0:
+        return APPLY(self, relu, NULL, x);
+    case 1: {
+        kn_value *low = add_tensor(self, tensor_of(KILN_FLOAT32, "", -0.5));
+        return APPLY(self, clip, NULL, x, low, add_tensor(self, tensor_of(KILN_FLOAT32, "", 2)));
+    }
+    case 2:
+        return APPLY(self, leaky_relu, &(kn_attrs){.activation.alpha = 0.3f}, x);
+    case 3:
+        return APPLY(self, prelu, NULL, x, add_noise(self, slopes, 1, 0));
+    case 4:
+        return APPLY(self, hard_swish, NULL, x);
+    case 5:
+        return APPLY(self, hard_sigmoid, NULL, x);
+    default:
+        return x;
+    }
+}
+
+static const kn_kernels *chosen_kernels;
+static char kernels_used[4096]; /* by the latest run, as ",name,name" */
+
+static kiln_status open_chosen(const kiln_plan_options *options, void **state) {
+    return kn_cpu_open(chosen_kernels, options->mode, state);
+}
+
+static void note_kernels(const kn_program *program) {
+    size_t length = 0;
+    kernels_used[0] = '\0';
+    for (size_t i = 0; program && i < program->steps.count && length < sizeof kernels_used; i++)
+        length += (size_t)snprintf(kernels_used + length, sizeof kernels_used - length, ",%s",
+                                   program->steps.items[i].kernel);
+}
+
+kiln_dict *run_sketch(const sketch *self, const kn_graph *graph, const kn_kernels *kernels,
+                      kiln_mode mode, int threads) {
+    kn_backend backend = kn_cpu_backend;
+    chosen_kernels = kernels;
+    if (kernels)
+        backend.open = open_chosen;
+    kiln_plan *plan;
+    kiln_session *session;
+    kiln_dict *outputs;
+    assert_ok(kn_plan_create(graph, &backend,
+                             &(kiln_plan_options){.mode = mode, .threads = threads}, &plan));
+    assert_ok(kiln_session_create(plan, &session));
+    assert_ok(kiln_session_run(session, self->inputs, graph->inputs.count));
+    assert_ok(kiln_dict_create(&outputs));
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        assert_ok(
+            kiln_dict_add(outputs, graph->outputs.items[i].name, kiln_session_output(session, i)));
+    note_kernels(kn_session_program(session));
+    kiln_session_free(session);
+    kiln_plan_release(plan);
+    return outputs;
+}
+
+double largest_error(const kiln_dict *actual, const kiln_dict *expected) {
+    double error = 0;
+    for (size_t i = 0; i < kiln_dict_count(expected); i++)
+        error = fmax(error,
+                     kn_tensor_error(kiln_dict_tensor(actual, i), kiln_dict_tensor(expected, i)));
+    return error;
+}
+
+static bool same_bits(const kiln_dict *a, const kiln_dict *b) {
+    for (size_t i = 0; i < kiln_dict_count(a); i++) {
+        const kiln_tensor *x = kiln_dict_tensor(a, i), *y = kiln_dict_tensor(b, i);
+        if (!kn_type_equal(&x->type, &y->type) ||
+            memcmp(x->data, y->data, kn_type_bytes(&x->type)) != 0)
+            return false;
+    }
+    return true;
+}
+
+static void check_kernels(const sketch *self, const kn_kernels *kernels, const char *kernel,
+                          const kiln_dict *expected) {
+    kiln_dict *eager = run_sketch(self, self->graph, kernels, KILN_MODE_EAGER, 1);
+    kiln_dict *exact = run_sketch(self, self->graph, kernels, KILN_MODE_EXACT, 2);
+    kiln_dict *threaded = run_sketch(self, self->graph, kernels, KILN_MODE_FAST, 3);
+    kiln_dict *fast = run_sketch(self, self->graph, kernels, KILN_MODE_FAST, 1);
+    char wanted[64];
+    (void)snprintf(wanted, sizeof wanted, ",%s", kernel ? kernel : "");
+    const char *fault = !(largest_error(fast, expected) <= TOLERANCE)    ? "fast is wrong"
+                        : !(largest_error(eager, expected) <= TOLERANCE) ? "eager is wrong"
+                        : !same_bits(exact, eager)                       ? "exact is not eager"
+                        : !same_bits(threaded, fast)                     ? "threads matter"
+                        : kernel && !strstr(kernels_used, wanted)        ? "a kernel was not used"
+                                                                         : NULL;
+    require(!fault, "seed %" PRIu64 ", %s: %s (errors %g fast, %g eager; kernels%s)", self->seed,
+            kernels->isa, fault, largest_error(fast, expected), largest_error(eager, expected),
+            kernels_used);
+    kiln_dict_free(eager);
+    kiln_dict_free(exact);
+    kiln_dict_free(threaded);
+    kiln_dict_free(fast);
+}
+
+void check_sketch(sketch *self, const char *kernel) {
+    const kn_kernels *sets[KN_MAX_KERNEL_SETS + 1];
+    kn_cpu_supported_kernels(sets);
+    kiln_dict *expected = run_sketch(self, self->graph, NULL, KILN_MODE_REFERENCE, 1);
+    for (const kn_kernels **kernels = sets; *kernels; kernels++)
+        check_kernels(self, *kernels, kernel, expected);
+    if (strcmp(sets[0]->isa, emulated_avx512_kernels.isa) != 0)
+        check_kernels(self, &emulated_avx512_kernels, kernel, expected);
+    kiln_dict_free(expected);
+    sketch_end(self);
+}

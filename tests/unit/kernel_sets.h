@@ -1,0 +1,64 @@
+/* Building small graphs, and checking the tuned kernels of each instruction set on them. */
+#ifndef TESTS_KERNEL_SETS_H
+#define TESTS_KERNEL_SETS_H
+
+#include "base/random.h"
+#include "cpu/kernels/kernels.h"
+#include "graph/graph.h"
+#include "netkiln/session.h"
+
+extern const kn_kernels emulated_avx512_kernels;
+
+#define MOST_INPUTS 4
+
+/* A graph under construction, with a tensor for each input. */
+typedef struct sketch {
+    kn_graph *graph;
+    kiln_tensor *inputs[MOST_INPUTS];
+    kn_random random;
+    uint64_t seed;
+} sketch;
+
+sketch sketch_begin(uint64_t seed);
+void sketch_end(sketch *self);
+
+/* From `low` to `high`, both included. */
+int64_t pick(sketch *self, int64_t low, int64_t high);
+#define PICK(self, ...)                                                                            \
+    pick_from(self, (const int64_t[]){__VA_ARGS__}, KN_COUNT_OF(((const int64_t[]){__VA_ARGS__})))
+int64_t pick_from(sketch *self, const int64_t *choices, size_t count);
+
+#define FLOATS(...)                                                                                \
+    ((kn_type){KILN_FLOAT32, KN_COUNT_OF(((const int64_t[]){__VA_ARGS__})), {__VA_ARGS__}})
+
+kn_value *add_input(sketch *self, kn_type type);
+/* Seeded noise times `scale`, plus `offset`. It is misaligned, as a mapped weight may be. */
+kn_value *add_noise(sketch *self, kn_type type, float scale, float offset);
+/* Takes over the reference. */
+kn_value *add_tensor(sketch *self, kiln_tensor *tensor);
+#define APPLY(self, op, attrs, ...)                                                                \
+    add_node(self, &kn_op_##op, attrs, (kn_value *[]){__VA_ARGS__},                                \
+             KN_COUNT_OF(((kn_value *[]){__VA_ARGS__})))
+kn_value *add_node(sketch *self, const kn_op *op, const kn_attrs *attrs, kn_value *const *inputs,
+                   int count);
+void add_output(sketch *self, kn_value *value);
+
+/* Layers with seeded weights that keep values near unit size. */
+kn_value *add_conv(sketch *self, kn_value *x, int64_t outputs, int64_t kernel_h, int64_t kernel_w,
+                   kn_window_attrs window);
+kn_value *add_batch_norm(sketch *self, kn_value *x);
+/* One of the activations, or none. */
+kn_value *add_any_activation(sketch *self, kn_value *x);
+
+/* The graph's outputs, named by index. `kernels` may be NULL for the default ones. */
+kiln_dict *run_sketch(const sketch *self, const kn_graph *graph, const kn_kernels *kernels,
+                      kiln_mode mode, int threads);
+/* The largest error over all outputs. */
+double largest_error(const kiln_dict *actual, const kiln_dict *expected);
+
+/* For each instruction set: `fast` and `eager` agree with the reference, `exact` equals `eager` to
+ * the bit, and the thread count changes no bit. If `kernel` is not NULL, the fast program must use
+ * a kernel whose name starts with it. Ends the sketch. */
+void check_sketch(sketch *self, const char *kernel);
+
+#endif

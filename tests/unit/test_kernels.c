@@ -1,0 +1,202 @@
+/* Every tuned kernel against its reference, on seeded shapes, for each instruction set. */
+#include <math.h>
+
+#include "kernel_sets.h"
+#include "support.h"
+
+/* Below, at and above the width of every vector and every panel. */
+static int64_t pick_channels(sketch *s) {
+    return PICK(s, 1, 2, 3, 4, 5, 7, 8, 9, 12, 15, 16, 17, 23, 24, 25, 31, 32, 33, 47, 48, 49, 63,
+                64, 65, 70);
+}
+
+/* Attributes for a window that fits `x`, whose size is in `kernel_shape`. */
+static kn_window_attrs pick_window(sketch *s, const kn_value *x) {
+    kn_window_attrs window = {{2}, {2}, {2}, {4}};
+    for (int i = 0; i < 2; i++) {
+        int64_t kernel = PICK(s, 1, 2, 3, 3, 3, 5, 7), dilation = PICK(s, 1, 1, 1, 2);
+        if ((kernel - 1) * dilation >= x->type.dims[2 + i])
+            kernel = 1;
+        window.kernel_shape.at[i] = kernel;
+        window.dilations.at[i] = dilation;
+        window.strides.at[i] = PICK(s, 1, 1, 2, 2, 3);
+        window.pads.at[i] = pick(s, 0, kernel - 1);
+        window.pads.at[2 + i] = pick(s, 0, kernel - 1);
+    }
+    window.auto_pad = PICK(s, 0, 0, 0, 0, KN_PAD_SAME_UPPER, KN_PAD_SAME_LOWER, KN_PAD_VALID);
+    return window;
+}
+
+static kn_value *add_image(sketch *s, int64_t channels, int64_t largest_side) {
+    int64_t batch = pick(s, 1, 2), height = pick(s, 1, largest_side / 2);
+    return add_input(s, FLOATS(batch, channels, height, pick(s, 1, largest_side)));
+}
+
+/* Any of the nodes that a layer can absorb, and the output. */
+static void finish_layer(sketch *s, kn_value *y) {
+    if (pick(s, 0, 1))
+        y = add_batch_norm(s, y);
+    if (pick(s, 0, 1))
+        y = APPLY(s, add, NULL, y, add_input(s, y->type));
+    add_output(s, add_any_activation(s, y));
+}
+
+static void add_any_conv(sketch *s, kn_value *x, int64_t outputs, int64_t groups) {
+    kn_window_attrs window = pick_window(s, x);
+    window.group = groups;
+    finish_layer(
+        s, add_conv(s, x, outputs, window.kernel_shape.at[0], window.kernel_shape.at[1], window));
+}
+
+static void every_tile_edge_of_the_product(void **state) {
+    (void)state;
+    for (int64_t rows = 1; rows <= 17; rows++) {
+        for (int64_t columns = 1; columns <= 130; columns += columns < 66 ? 1 : 16) {
+            sketch s = sketch_begin((uint64_t)(rows * 1000 + columns));
+            kn_value *x = add_input(&s, FLOATS(1, pick(&s, 2, 9), 1, rows));
+            finish_layer(&s, add_conv(&s, x, columns, 1, 1, (kn_window_attrs){0}));
+            check_sketch(&s, "matrix product");
+        }
+    }
+}
+
+static void convolutions(void **state) {
+    (void)state;
+    for (uint64_t seed = 0; seed < 150; seed++) {
+        sketch s = sketch_begin(seed);
+        kn_value *x = add_image(&s, PICK(&s, 1, 3, 3, 4, 7, 16), 16);
+        add_any_conv(&s, x, pick_channels(&s), 1);
+        check_sketch(&s, NULL);
+    }
+}
+
+static void grouped_convolutions(void **state) {
+    (void)state;
+    for (uint64_t seed = 0; seed < 150; seed++) {
+        sketch s = sketch_begin(seed);
+        int64_t groups = pick(&s, 2, 6), inputs = PICK(&s, 1, 2, 3, 4, 4, 8, 16);
+        int64_t outputs = pick(&s, 0, 1) ? inputs : PICK(&s, 2, 4, 5, 17);
+        add_any_conv(&s, add_image(&s, groups * inputs, 12), groups * outputs, groups);
+        check_sketch(&s, NULL);
+    }
+}
+
+static void depthwise_convolutions(void **state) {
+    (void)state;
+    for (uint64_t seed = 0; seed < 250; seed++) {
+        sketch s = sketch_begin(seed);
+        int64_t channels = pick_channels(&s);
+        add_any_conv(&s, add_image(&s, channels, 24), channels, channels);
+        check_sketch(&s, "depthwise");
+    }
+}
+
+/* Weights that span several cache blocks, with more pixels than weights and with fewer. */
+static void layers_larger_than_the_cache(void **state) {
+    (void)state;
+    const int64_t cases[][3] = {{700, 410, 3}, {290, 130, 13}}; /* inputs, outputs, side */
+    for (size_t i = 0; i < KN_COUNT_OF(cases); i++) {
+        sketch s = sketch_begin(i);
+        kn_value *x = add_input(&s, FLOATS(1, cases[i][0], cases[i][2], cases[i][2]));
+        finish_layer(&s, add_conv(&s, x, cases[i][1], 1, 1, (kn_window_attrs){0}));
+        check_sketch(&s, "matrix product");
+    }
+}
+
+static void one_dimensional_windows(void **state) {
+    (void)state;
+    sketch s = sketch_begin(1);
+    kn_attrs attrs = {.window = {.kernel_shape = {1, {3}}, .pads = {2, {1, 2}}, .group = 1}};
+    kn_value *x = add_input(&s, FLOATS(2, 5, 19));
+    x = APPLY(&s, conv, &attrs, x, add_noise(&s, FLOATS(9, 5, 3), 0.5f, 0));
+    add_output(&s, APPLY(&s, max_pool, &attrs, x));
+    check_sketch(&s, "direct");
+}
+
+static void dense_layers(void **state) {
+    (void)state;
+    for (uint64_t seed = 0; seed < 150; seed++) {
+        sketch s = sketch_begin(seed);
+        int64_t rows = pick(&s, 1, 10), inputs = pick_channels(&s), outputs = pick_channels(&s) + 3;
+        kn_attrs attrs = {.gemm = {seed % 3 ? 1 : 0.5f, seed % 5 ? 1 : 2, 0, pick(&s, 0, 1)}};
+        kn_type type = attrs.gemm.trans_b ? FLOATS(outputs, inputs) : FLOATS(inputs, outputs);
+        kn_value *weights = add_noise(&s, type, 1 / sqrtf((float)inputs), 0);
+        if (!attrs.gemm.trans_b && seed % 2) {
+            add_output(&s,
+                       APPLY(&s, matmul, NULL, add_input(&s, FLOATS(2, rows, inputs)), weights));
+        } else {
+            kn_value *bias = add_noise(&s, seed % 4 ? FLOATS(outputs) : FLOATS(1), 1, 0);
+            finish_layer(&s, APPLY(&s, gemm, &attrs, add_input(&s, FLOATS(rows, inputs)), weights,
+                                   seed % 7 ? bias : NULL));
+        }
+        check_sketch(&s, "matrix product");
+    }
+}
+
+static void pools(void **state) {
+    (void)state;
+    for (uint64_t seed = 0; seed < 200; seed++) {
+        sketch s = sketch_begin(seed);
+        kn_value *x = add_image(&s, pick_channels(&s) + (seed % 10 ? 0 : 130), 16);
+        kn_attrs attrs = {.window = pick_window(&s, x)};
+        attrs.window.ceil_mode = pick(&s, 0, 1);
+        attrs.window.count_include_pad = pick(&s, 0, 1);
+        add_output(&s, APPLY(&s, max_pool, &attrs, x));
+        add_output(&s, APPLY(&s, average_pool, &attrs, x));
+        add_output(&s, APPLY(&s, global_average_pool, NULL, x));
+        add_output(&s, APPLY(&s, reduce_mean, &(kn_attrs){.reduce.keep_dims = (int64_t)seed % 2}, x,
+                             add_tensor(&s, tensor_of(KILN_INT64, "2", -1, 2))));
+        check_sketch(&s, "global average");
+    }
+}
+
+static void broadcast_arithmetic(void **state) {
+    (void)state;
+    const kn_op *ops[] = {&kn_op_add, &kn_op_sub, &kn_op_mul, &kn_op_div};
+    for (uint64_t seed = 0; seed < 300; seed++) {
+        sketch s = sketch_begin(seed);
+        kn_value *x = add_image(&s, pick_channels(&s), 10);
+        if (pick(&s, 0, 1)) /* which leaves it channels-last */
+            x = add_batch_norm(&s, x);
+        kn_type type = {KILN_FLOAT32, (int)PICK(&s, 0, 1, 3, 4, 4, 4)};
+        int64_t kept = PICK(&s, 0, 1, 4, 4, 12, 15, 15, 6); /* a bit for each axis, from the last */
+        for (int i = 0; i < type.rank; i++)
+            type.dims[type.rank - 1 - i] = kept >> i & 1 ? x->type.dims[3 - i] : 1;
+        kn_value *other = pick(&s, 0, 1) ? add_noise(&s, type, 1, 2) : add_input(&s, type);
+        kn_value *inputs[] = {x, other, x};
+        finish_layer(&s, add_node(&s, ops[seed % 4], NULL, inputs + pick(&s, 0, 1), 2));
+        check_sketch(&s, NULL);
+    }
+}
+
+/* Tuned kernels must neither hide a NaN nor spread it further than the reference does. */
+static void a_nan_goes_where_the_reference_puts_it(void **state) {
+    (void)state;
+    for (uint64_t seed = 0; seed < 40; seed++) {
+        sketch s = sketch_begin(seed);
+        kn_value *x = add_input(&s, FLOATS(1, 20, 6, 9));
+        ((float *)s.inputs[0]->data)[pick(&s, 0, 20 * 6 * 9 - 1)] = NAN;
+        kn_attrs attrs = {.window = pick_window(&s, x)};
+        add_output(&s, APPLY(&s, max_pool, &attrs, x));
+        add_output(&s, add_any_activation(&s, x));
+        kn_window_attrs window = {.group = PICK(&s, 5, 20), .auto_pad = KN_PAD_SAME_UPPER};
+        add_output(&s, APPLY(&s, relu, NULL, add_conv(&s, x, 20, 3, 3, window)));
+        check_sketch(&s, NULL);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_tile_edge_of_the_product),
+        cmocka_unit_test(convolutions),
+        cmocka_unit_test(grouped_convolutions),
+        cmocka_unit_test(depthwise_convolutions),
+        cmocka_unit_test(layers_larger_than_the_cache),
+        cmocka_unit_test(one_dimensional_windows),
+        cmocka_unit_test(dense_layers),
+        cmocka_unit_test(pools),
+        cmocka_unit_test(broadcast_arithmetic),
+        cmocka_unit_test(a_nan_goes_where_the_reference_puts_it),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
