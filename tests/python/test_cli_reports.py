@@ -1,15 +1,19 @@
 """What export, inspect, bench and zoo print, and what an interrupted export leaves."""
 
 import json
+import os
+import pty
 import re
 import resource
 import signal
 import subprocess
 import time
+from contextlib import closing
 
 import numpy as np
 import pytest
 import tiny_models
+from mock_hub import REPO, MockHub
 
 
 @pytest.fixture
@@ -64,6 +68,21 @@ def test_a_file_size_limit_is_an_ordinary_error(netkiln, relu, tmp_path):
     result = netkiln("export", relu, "-o", tmp_path / "out.onnx", preexec_fn=limit, expect=1)
     assert "File too large" in result.stderr
     assert list(tmp_path.iterdir()) == [relu]
+
+
+def test_download_progress_is_drawn_on_a_terminal_only(netkiln, relu, tmp_path):
+    with closing(MockHub()) as hub:
+        hub.push({"model.onnx": relu.read_bytes()})
+        env = {"HF_ENDPOINT": hub.url, "TERM": "xterm", "no_proxy": "*"}
+        piped = netkiln("inspect", f"hf:{REPO}", env=env | {"HF_HOME": tmp_path / "a"})
+        screen, terminal = pty.openpty()
+        netkiln("inspect", f"hf:{REPO}", env=env | {"HF_HOME": tmp_path / "b"}, stderr=terminal)
+    os.close(terminal)
+    drawn = os.read(screen, 4096).decode()
+    os.close(screen)
+    assert piped.stderr == ""
+    assert re.match(r"\r +\d+% \[[= ]{20}\] \d+ B of \d+ B  model.onnx", drawn)
+    assert drawn.endswith("\r\x1b[K")
 
 
 def test_inspect_shows_layers_on_request(netkiln):
