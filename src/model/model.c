@@ -166,7 +166,7 @@ kiln_status kiln_model_read_image(const kiln_model *model, const char *path, kil
                "%s: a picture can be only one input, and the model has %zu", path,
                model->graph->inputs.count);
     kn_preprocess preprocess;
-    KN_TRY_IN(kn_preprocess_from_json(text, &preprocess), "the model's %s", KN_PREPROCESS_KEY);
+    KN_TRY(kn_preprocess_from_json(text, &preprocess));
     kiln_tensor *picture;
     KN_TRY(kn_preprocess_file(&preprocess, path, &picture));
     kiln_dtype wanted = model->inputs[0].dtype;
