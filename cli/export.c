@@ -24,6 +24,15 @@ static void add_check(table *rows, const json_t *comparison) {
                batched ? value_text(batch).text : "", number_field(comparison, "error"));
 }
 
+static void print_wrapped(const char *text) {
+    enum { WIDTH = 78 };
+    for (const char *space; strlen(text) > WIDTH && (space = memrchr(text, ' ', WIDTH + 1));) {
+        print_line("  %.*s", (int)(space - text), text);
+        text = space + 1;
+    }
+    print_line("  %s", text);
+}
+
 static void print_report(const json_t *report) {
     print_line("Wrote %s (%s)", string_field(report, "path"),
                bytes_text(number_field(report, "bytes")).text);
@@ -47,7 +56,7 @@ static void print_report(const json_t *report) {
         print_line("Verified, with a tolerance of %g.", number_field(report, "tolerance"));
     else
         print_line("Not verified.");
-    print_indented(string_field(report, "proves"));
+    print_wrapped(string_field(report, "proves"));
 }
 
 static exit_status export_model(const kiln_model *model, const options *given) {

@@ -13,7 +13,7 @@ static void add_operator_counts(table *rows, const json_t *layers) {
         set_field(counts, op, json_integer(json_integer_value(json_object_get(counts, op)) + 1));
     }
     char *line = formatted("%zu", json_array_size(layers));
-    const char *op, *separator = ": ";
+    const char *op, *separator = " in all: ";
     json_t *count;
     json_object_foreach(counts, op, count) {
         char *longer = formatted("%s%s%s %s", line, separator, value_text(count).text, op);
@@ -33,9 +33,14 @@ static void add_network(table *rows, const char *heading, const json_t *network)
     table_cell(rows, "%s (%s)", string_field(network, "arch"), string_field(network, "origin"));
 }
 
-static void add_if_present(table *rows, const char *heading, const json_t *value) {
-    if (json_object_size(value))
-        TABLE_ROW(rows, heading, value_text(value).text);
+static void add_members(table *rows, const char *heading, json_t *object) {
+    const char *key;
+    json_t *value;
+    json_object_foreach(object, key, value) {
+        table_cell(rows, "%s", heading);
+        table_cell(rows, "%s: %s", key, value_text(value).text);
+        heading = "";
+    }
 }
 
 static void print_overview(const json_t *document) {
@@ -47,7 +52,7 @@ static void print_overview(const json_t *document) {
     TABLE_ROW(&rows, "format", string_field(document, "format"));
     add_network(&rows, "network", document);
     add_network(&rows, "nearest", json_object_get(document, "nearest"));
-    add_if_present(&rows, "settings", json_object_get(document, "settings"));
+    add_members(&rows, "settings", json_object_get(document, "settings"));
     table_ports(&rows, document);
     const json_t *layers = json_object_get(document, "layers");
     if (json_array_size(layers))
@@ -61,7 +66,7 @@ static void print_overview(const json_t *document) {
                json_is_true(json_object_get(document, "seeded")) ? ", seeded" : "");
     if (json_is_number(json_object_get(document, "flops")))
         TABLE_ROW(&rows, "FLOPs", quantity_text(json_object_get(document, "flops")).text);
-    add_if_present(&rows, "preprocessing", json_object_get(document, "preprocessing"));
+    add_members(&rows, "preprocessing", json_object_get(document, "preprocessing"));
     if (number_field(document, "label_count") > 0)
         TABLE_ROW(&rows, "labels", value_text(json_object_get(document, "label_count")).text);
     table_print(&rows);

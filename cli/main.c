@@ -11,8 +11,7 @@ static const command *const commands[] = {&export_command, &run_command, &inspec
 static void print_help(void) {
     print_line("usage: netkiln COMMAND [ARGUMENTS]");
     print_blank_line();
-    print_indented(
-        "Takes a trained network from a checkpoint to a verified ONNX file, and runs it.");
+    print_indented("Takes a network from a checkpoint to a verified ONNX file, and runs it.");
     print_blank_line();
     print_line("commands:");
     table rows = {.alignment = "ll", .indent = 2};
@@ -24,8 +23,7 @@ static void print_help(void) {
     print_indented("netkiln export hf:timm/resnet18.a1_in1k -o resnet18.onnx\n"
                    "netkiln run resnet18.onnx cat.jpg");
     print_blank_line();
-    print_line(
-        "'netkiln COMMAND --help' describes a command; 'netkiln --version' gives the version.");
+    print_line("See also 'netkiln COMMAND --help' and 'netkiln --version'.");
     print_line("Exit status: 0 done, 1 bad or unsupported input, 2 bad usage, 3 outputs differ.");
 }
 

@@ -87,8 +87,8 @@ def test_text_from_files_never_reaches_the_terminal_raw(netkiln, tmp_path):
     assert shown in netkiln("export", model, "-o", tmp_path / "out.onnx").stdout
     printed = netkiln("run", model, array).stdout
     assert shown in printed
-    assert "bad\\x1b\\xff.npy" in printed
-    assert "gone\\x1b[2J" in netkiln("inspect", "gone\x1b[2J", expect=1).stderr
+    assert "bad\\x1b\ufffd.npy" in printed
+    assert "gone\\x1b\\xff" in netkiln("inspect", "gone\x1b\udcff", expect=1).stderr
 
     line = netkiln("run", model, array, "--json").stdout.removesuffix("\n")
     assert line.isascii() and line.isprintable()
