@@ -59,8 +59,8 @@ static kiln_status locate_on_hub(kn_opening *opening) {
     KN_TRY(config_refuses(opening, &refuses));
     if (refuses)
         KN_TRY(fetch_graph_instead(opening, repo));
-    if (!opening->path)
-        KN_TRY(kn_hub_fetch_first(repo, usual_names, &opening->path));
+    /* Also for a graph that is already here: this is what records the commit for offline use. */
+    KN_TRY(kn_hub_fetch_first(repo, usual_names + (opening->path ? 1 : 0), &opening->path));
     const char *note = kn_hub_note(repo);
     return note ? KN_NOTE(&opening->model->notes, "%s", note) : KILN_OK;
 }

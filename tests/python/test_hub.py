@@ -185,6 +185,14 @@ def test_files_come_from_one_commit_while_the_branch_moves(hub, user):
     user.opens(model=NEWER, HF_HUB_OFFLINE=1)
 
 
+def test_a_graph_taken_in_place_of_unknown_weights_works_offline(hub, user):
+    config = json.dumps({"architecture": "not_in_the_zoo"}).encode()
+    hub.push({"config.json": config, "model.safetensors": b"unused", "model.onnx": MODEL})
+    user.opens()
+    user.opens(HF_HUB_OFFLINE=1)
+    assert len(hub.ranges()) == 1
+
+
 def test_a_failed_update_leaves_the_old_model_usable(hub, user):
     user.opens()
     hub.push({"config.json": b"{ }", "model.onnx": NEWER})
