@@ -13,10 +13,10 @@ from PIL import Image
 timm = pytest.importorskip("timm", reason="needs timm as the oracle")
 
 ROOT = Path(__file__).resolve().parents[2]
-SIZES = [(451, 300), (300, 451), (640, 427), (225, 224), (97, 61), (900, 80)]
+SIZES = [(451, 300), (300, 321), (640, 427), (225, 224), (97, 61), (900, 80)]
 # Earlier releases resize a tall picture in the other order; see docs/images.md.
 if int(PIL.__version__.split(".")[0]) >= 13:
-    SIZES.append((300, 1100))
+    SIZES += [(300, 451), (300, 1100)]
 
 
 @pytest.fixture(scope="module")
