@@ -201,8 +201,10 @@ def test_exports_mean_the_same_to_onnx_runtime(netkiln, tmp_path, family, source
     builder = build(family, source_opset)
     path = builder.save(tmp_path)
     expected = run_ort(path, builder.feeds)
+    # Export's own check wants the rows of a dynamic batch to be independent, and these mix them.
+    options = ["--no-verify"] if family in (means, movement, shape_arithmetic) else []
     for opset in [13, 17, 21]:
-        exported = export(netkiln, path, "--opset", opset)
+        exported = export(netkiln, path, "--opset", opset, *options)
         assert onnx.load(exported).opset_import[0].version == opset
         assert_agree(run_ort(exported, builder.feeds), expected)
 
