@@ -42,8 +42,8 @@ typedef struct kiln_session kiln_session;
 KILN_API kiln_status kiln_session_create(kiln_plan *plan, kiln_session **session);
 KILN_API void kiln_session_free(kiln_session *session);
 
-/* Runs on `inputs`, in the model's order. In the compiled modes, a run at the shapes of the run
- * before allocates nothing. */
+/* Runs on `inputs`, in the model's order. In the compiled modes, a run at shapes that the
+ * session has seen lately allocates nothing. */
 KILN_API kiln_status kiln_session_run(kiln_session *session, kiln_tensor *const *inputs,
                                       size_t count);
 

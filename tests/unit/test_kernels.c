@@ -164,7 +164,9 @@ static void broadcast_arithmetic(void **state) {
             type.dims[type.rank - 1 - i] = kept >> i & 1 ? x->type.dims[3 - i] : 1;
         kn_value *other = pick(&s, 0, 1) ? add_noise(&s, type, 1, 2) : add_input(&s, type);
         kn_value *inputs[] = {x, other, x};
-        finish_layer(&s, add_node(&s, ops[seed % 4], NULL, inputs + pick(&s, 0, 1), 2));
+        /* Dividing by a computed value near zero would only magnify its rounding error. */
+        bool swapped = pick(&s, 0, 1) && !(ops[seed % 4] == &kn_op_div && x->producer);
+        finish_layer(&s, add_node(&s, ops[seed % 4], NULL, inputs + swapped, 2));
         check_sketch(&s, NULL);
     }
 }

@@ -42,11 +42,13 @@ static kn_value *add_same_size_conv(growth *g, kn_value *x) {
     return pick(s, 0, 2) ? y : add_batch_norm(s, y);
 }
 
-/* Flatten and back, with the shape computed as PyTorch's exporter does. */
+/* Flatten and back, first by a computed shape and then by a fixed one. */
 static kn_value *add_round_trip(sketch *s, kn_value *x) {
     kn_value *shape = APPLY(s, shape, NULL, x);
     kn_value *flat = APPLY(s, identity, NULL, APPLY(s, flatten, NULL, x));
-    return APPLY(s, reshape, NULL, flat, shape);
+    kiln_tensor *dims;
+    assert_ok(kn_tensor_from(&shape->type, x->type.dims, &dims));
+    return APPLY(s, reshape, NULL, APPLY(s, reshape, NULL, flat, shape), add_tensor(s, dims));
 }
 
 static kn_value *grow(growth *g) {
