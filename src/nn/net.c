@@ -302,7 +302,7 @@ static kiln_status sketch(kiln_value *result, const application *use) {
     }
     kn_call call = {use->op,    use->attrs ? use->attrs : &use->op->defaults, inputs, &output,
                     use->count, net->graph ? &net->graph->symbols : NULL};
-    KN_TRY_IN(kn_call_infer(&call), "node '%s' (%s)", use->name, use->op->name);
+    KN_TRY_IN(kn_call_infer(&call), KN_NODE_FORMAT, use->name, use->op->name);
     result->type = output.type;
     if (is_static && use->op->flops)
         net->sketched_flops += use->op->flops(&call);
