@@ -18,8 +18,7 @@
  * used, and it holds the whole inputs. */
 typedef struct trial {
     kn_verifier *verifier;
-    bool has_batch;
-    int64_t batch_symbol;
+    bool has_batch, has_others;
     int64_t sizes[2]; /* of other dynamic dimensions: on axis 2, and on any other */
     kiln_tensor **whole, **rows[ROWS];
 } trial;
@@ -72,24 +71,27 @@ static kiln_status seed_inputs(trial *self) {
     return KILN_OK;
 }
 
-/* The batch is the dynamic first dimension, unless its name also stands on another axis. Returns
- * whether any other dimension is dynamic. */
-static bool find_batch(trial *self) {
+/* Dynamic first dimensions are the batch, unless one's name also stands on another axis. */
+static kiln_status find_batch(trial *self) {
     const kn_graph *graph = self->verifier->source;
-    for (size_t i = graph->inputs.count; i-- > 0;)
-        if (is_batched(&graph->inputs.items[i]->type))
-            self->batch_symbol = graph->inputs.items[i]->type.dims[0];
-    self->has_batch = self->batch_symbol < 0;
-    bool has_others = false;
+    bool *leads = kn_arena_alloc(self->verifier->arena, graph->symbols.names.count, sizeof *leads);
+    if (!leads)
+        return KILN_ERROR_MEMORY;
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        const kn_type *type = &graph->inputs.items[i]->type;
+        self->has_batch = self->has_batch || is_batched(type);
+        if (is_batched(type) && type->dims[0] != KN_DIM_UNKNOWN)
+            leads[kn_symbol_index(type->dims[0])] = true;
+    }
     for (size_t i = 0; i < graph->inputs.count; i++) {
         const kn_type *type = &graph->inputs.items[i]->type;
         for (int axis = 1; axis < type->rank; axis++) {
-            has_others = has_others || type->dims[axis] < 0;
-            if (type->dims[axis] == self->batch_symbol && self->batch_symbol != KN_DIM_UNKNOWN)
+            self->has_others = self->has_others || type->dims[axis] < 0;
+            if (type->dims[axis] < KN_DIM_UNKNOWN && leads[kn_symbol_index(type->dims[axis])])
                 self->has_batch = false;
         }
     }
-    return has_others;
+    return KILN_OK;
 }
 
 static kiln_status open_session(const kn_graph *graph, int threads, kiln_session **session) {
@@ -135,7 +137,7 @@ static kiln_status require_finite(const kn_graph *graph, kiln_tensor *const *out
 /* Tries sizes for the dynamic dimensions until the source accepts one, and runs the first row. */
 static kiln_status run_first_row(trial *self, kiln_session *session, kiln_tensor ***outputs) {
     static const int64_t usual[] = {64, 224, 3, 1};
-    bool has_others = find_batch(self);
+    KN_TRY(find_batch(self));
     const char *text = kn_graph_metadata(self->verifier->source, KN_PREPROCESS_KEY);
     kn_preprocess pictures;
     kiln_status status = text ? kn_preprocess_from_json(text, &pictures) : KILN_ERROR_FORMAT;
@@ -146,14 +148,14 @@ static kiln_status run_first_row(trial *self, kiln_session *session, kiln_tensor
         self->sizes[1] = i < 0 ? pictures.width : usual[i];
         KN_TRY(seed_inputs(self));
         status = run(self->verifier, session, self->rows[0], outputs);
-        if (status != KILN_ERROR_TYPE || !has_others)
+        if (status != KILN_ERROR_TYPE || !self->has_others)
             break;
     }
-    if (status == KILN_ERROR_TYPE && (has_others || self->has_batch))
+    if (status == KILN_ERROR_TYPE && (self->has_others || self->has_batch))
         kn_error_append("; give the dynamic dimensions their sizes with --shape");
     KN_TRY(status);
     const kn_graph *graph = self->verifier->source;
-    for (size_t i = 0; has_others && i < graph->inputs.count; i++)
+    for (size_t i = 0; self->has_others && i < graph->inputs.count; i++)
         KN_TRY(KN_NOTE(self->verifier->notes, "input '%s' was checked as %s",
                        graph->inputs.items[i]->name,
                        kn_type_text(&self->rows[0][i]->type, NULL).text));

@@ -152,6 +152,14 @@ def test_other_dynamic_dimensions_stay_dynamic(netkiln, tmp_path):
     assert [p["shape"] for p in inspect(netkiln, pair, "--shape=b=5,2")["inputs"]] == [[5, 2]] * 2
 
 
+def test_a_first_dimension_that_is_no_batch(netkiln, tmp_path):
+    node = helper.make_node("MatMul", ["a", "b"], ["y"])
+    inputs = [port("a", ["M", "K"]), port("b", ["K", 2])]
+    path = tiny_models.save(tmp_path / "m.onnx", [node], inputs, [port("y", ["M", 2])])
+    checks = export(netkiln, tmp_path / "out.onnx", path)["checks"]
+    assert [(check["against"], check["batch"]) for check in checks] == [("source", None)]
+
+
 def test_non_finite_outputs_never_pass(netkiln, tmp_path):
     nodes = [helper.make_node("Sub", ["x", "x"], ["z"]), helper.make_node("Div", ["z", "z"], ["y"])]
     path = tiny_models.save(tmp_path / "m.onnx", nodes, [port("x", [2])], [port("y", [2])])
