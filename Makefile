@@ -14,7 +14,7 @@ export PYTHON
 configure = cmake -S . -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
 run_ctest = ctest --output-on-failure --no-tests=error --parallel $$(nproc)
 
-.PHONY: all demo test lint sanitize bench test-interop clean help test-tools
+.PHONY: all demo test lint sanitize bench test-interop test-neon test-avx512 clean help test-tools
 # Ninja already uses every core, and two package installations cannot run at once.
 .NOTPARALLEL:
 
@@ -51,6 +51,15 @@ sanitize: test-tools ## run the tests under AddressSanitizer and UndefinedBehavi
 	cd $(BUILD)-asan && $(run_ctest)
 	KILN_BUILD=$(BUILD)-asan $(VENV)/bin/python -m pytest -m "not library" $(PYTEST_FLAGS)
 
+test-neon: ## run the NEON kernels under qemu; on an Arm machine, the AVX2 ones
+	@scripts/test-cross.sh $(BUILD)-cross $(CMAKE_FLAGS)
+
+test-avx512: ## run the AVX-512 kernels on a processor that Bochs emulates
+	@scripts/install-packages.sh build test avx512
+	@$(configure) -B $(BUILD) -DKILN_BUILD_TESTS=ON
+	@cmake --build $(BUILD) --target test_kernels test_random_graphs
+	@scripts/test-avx512.sh $(BUILD)
+
 bench: all ## time netkiln beside ONNX Runtime and OpenVINO
 	@scripts/install-packages.sh python
 	@scripts/make-venv.sh $(VENV) bench
@@ -64,7 +73,7 @@ endif
 		tests/interop $(PYTEST_FLAGS)
 
 clean: ## remove what was built; keep the Python environments and downloaded models
-	rm -rf -- "$(BUILD)" "$(BUILD)-asan" .mypy_cache .pytest_cache .ruff_cache
+	rm -rf -- "$(BUILD)" "$(BUILD)-asan" "$(BUILD)-cross" .mypy_cache .pytest_cache .ruff_cache
 
 help: ## list these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s%s\n", $$1, $$2 }' Makefile

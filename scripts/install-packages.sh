@@ -21,10 +21,25 @@ test   libcmocka-dev        header   cmocka.h
 python python3-venv         venv     ${PYTHON:-python3}
 lint   clang-format         program  clang-format
 lint   clang-tidy           program  clang-tidy
+neon   gcc-aarch64-linux-gnu program aarch64-linux-gnu-gcc
+neon   libc6-dev-arm64-cross file    /usr/aarch64-linux-gnu/include/stdio.h
+neon   qemu-user            program  qemu-aarch64
+avx2   gcc-x86-64-linux-gnu program  x86_64-linux-gnu-gcc
+avx2   libc6-dev-amd64-cross file    /usr/x86_64-linux-gnu/include/stdio.h
+avx2   qemu-user            program  qemu-x86_64
+avx512 bochs                program  bochs
+avx512 bochs-term           file     /usr/lib/x86_64-linux-gnu/bochs/plugins/libbx_term_gui.so
+avx512 bochsbios            file     /usr/share/bochs/BIOS-bochs-latest
+avx512 vgabios              file     /usr/share/vgabios/vgabios.bin
+avx512 xorriso              program  xorriso
 "
 
 has_program() {
     command -v "${1%% *}"
+}
+
+has_file() {
+    [ -e "$1" ]
 }
 
 has_header() {

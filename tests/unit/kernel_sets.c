@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -194,14 +195,33 @@ static void check_kernels(const sketch *self, const kn_kernels *kernels, const c
     kiln_dict_free(fast);
 }
 
+/* Those that the processor runs, and the stand-in if AVX-512 is not among them. KILN_TEST_ISA keeps
+ * only the real set of that name. The runs under an emulator look for the printed lines. */
+static const kn_kernels *const *sets_to_check(void) {
+    static const kn_kernels *sets[KN_MAX_KERNEL_SETS + 2];
+    if (sets[0])
+        return sets;
+    const kn_kernels *supported[KN_MAX_KERNEL_SETS + 1], **next = sets;
+    kn_cpu_supported_kernels(supported);
+    const char *only = getenv("KILN_TEST_ISA");
+    for (const kn_kernels **kernels = supported; *kernels; kernels++) {
+        if (!only || strcmp(only, (*kernels)->isa) == 0) {
+            *next++ = *kernels;
+            print_message("checking the %s kernels\n", (*kernels)->isa);
+        }
+    }
+    require(sets[0], "KILN_TEST_ISA is '%s', which this processor does not run", only);
+    if (!only && strcmp(sets[0]->isa, emulated_avx512_kernels.isa) != 0) {
+        *next = &emulated_avx512_kernels;
+        print_message("checking the AVX-512 source over stand-in intrinsics\n");
+    }
+    return sets;
+}
+
 void check_sketch(sketch *self, const char *kernel) {
-    const kn_kernels *sets[KN_MAX_KERNEL_SETS + 1];
-    kn_cpu_supported_kernels(sets);
     kiln_dict *expected = run_sketch(self, self->graph, NULL, KILN_MODE_REFERENCE, 1);
-    for (const kn_kernels **kernels = sets; *kernels; kernels++)
+    for (const kn_kernels *const *kernels = sets_to_check(); *kernels; kernels++)
         check_kernels(self, *kernels, kernel, expected);
-    if (strcmp(sets[0]->isa, emulated_avx512_kernels.isa) != 0)
-        check_kernels(self, &emulated_avx512_kernels, kernel, expected);
     kiln_dict_free(expected);
     sketch_end(self);
 }

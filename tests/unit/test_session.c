@@ -1,5 +1,6 @@
 /* Plans and sessions: shapes, ownership, threads, forks and the floating-point mode. */
 #include <pthread.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -206,6 +207,10 @@ static void threads_share_a_plan(void **state) {
 
 static void a_forked_child_runs_and_frees_a_session(void **state) {
     (void)state;
+    if (getenv("KILN_TEST_QEMU")) {
+        print_message("skipped: qemu-user 7.2 aborts when a forked child starts a thread\n");
+        skip();
+    }
     kiln_session *used = make_session(KILN_MODE_FAST, 3), *unused = make_session(KILN_MODE_FAST, 3);
     kiln_tensor *input = random_tensor("2,8,40,40", 1), *expected = run_and_keep(used, input);
     assert_ok(kiln_session_run(unused, &input, 1));
