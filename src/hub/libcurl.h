@@ -10,9 +10,20 @@
 /* The URL functions are the youngest: libcurl has had them since 7.62. */
 #define KN_CURL_FUNCTIONS(X)                                                                       \
     X(global_init)                                                                                 \
-    X(easy_init) X(easy_cleanup) X(easy_reset) X(easy_setopt) X(easy_perform) X(easy_getinfo)      \
-        X(easy_strerror) X(slist_append) X(slist_free_all) X(url) X(url_cleanup) X(url_set)        \
-            X(url_get) X(free)
+    X(easy_init)                                                                                   \
+    X(easy_cleanup)                                                                                \
+    X(easy_reset)                                                                                  \
+    X(easy_setopt)                                                                                 \
+    X(easy_perform)                                                                                \
+    X(easy_getinfo)                                                                                \
+    X(easy_strerror)                                                                               \
+    X(slist_append)                                                                                \
+    X(slist_free_all)                                                                              \
+    X(url)                                                                                         \
+    X(url_cleanup)                                                                                 \
+    X(url_set)                                                                                     \
+    X(url_get)                                                                                     \
+    X(free)
 
 typedef struct kn_curl {
 #define KN_CURL_MEMBER(name) __typeof__(curl_##name) *(name);
