@@ -6,15 +6,16 @@
 static void print_family(const json_t *family) {
     print_line("%s: %s", string_field(family, "name"), string_field(family, "description"));
     print_blank_line();
-    table rows = {.alignment = "llrr", .indent = 2};
-    TABLE_ROW(&rows, "network", "input", "parameters", "FLOPs");
+    table rows = {.alignment = "llrrl", .indent = 2};
+    TABLE_ROW(&rows, "network", "input", "parameters", "FLOPs", "origins");
     const json_t *networks = json_object_get(family, "networks");
     for (size_t i = 0; i < json_array_size(networks); i++) {
         const json_t *network = json_array_get(networks, i);
         TABLE_ROW(&rows, string_field(network, "name"),
                   shape_text(json_object_get(network, "input")).text,
                   quantity_text(json_object_get(network, "parameters")).text,
-                  quantity_text(json_object_get(network, "flops")).text);
+                  quantity_text(json_object_get(network, "flops")).text,
+                  value_text(json_object_get(network, "origins")).text);
     }
     table_print(&rows);
 

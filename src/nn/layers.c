@@ -75,6 +75,12 @@ static kiln_status set_window(kn_window_attrs *window, int kernel, int kernel_w,
     return KILN_OK;
 }
 
+static void set_pad_rule(kn_window_attrs *window, int auto_pad) {
+    window->auto_pad = auto_pad;
+    if (auto_pad != KN_PAD_EXPLICIT)
+        window->pads = (kn_ints){0};
+}
+
 static kiln_status read_conv(const kiln_value *x, const char *name, const kiln_conv_options *given,
                              kiln_conv_options *conv, kn_window_attrs *window) {
     KN_TRY(kn_options_read(conv, sizeof *conv, given));
@@ -96,9 +102,7 @@ kiln_value *kn_conv2d(kiln_value *x, const char *name, const kiln_conv_options *
     kiln_conv_options conv;
     kn_attrs attrs = kn_op_defaults(&kn_op_conv);
     LAYER_TRY(x, name, read_conv(x, name, options, &conv, &attrs.window));
-    attrs.window.auto_pad = auto_pad;
-    if (auto_pad != KN_PAD_EXPLICIT)
-        attrs.window.pads = (kn_ints){0};
+    set_pad_rule(&attrs.window, auto_pad);
 
     const kn_conventions *leaves = x->net->setup.conventions;
     const int64_t *kernel = attrs.window.kernel_shape.at;
@@ -208,18 +212,27 @@ static kiln_status read_pool(const kiln_pool_options *given, const kn_op *op,
 }
 
 static kiln_value *pool2d(kiln_value *x, const char *name, const kn_op *op,
-                          const kiln_pool_options *options) {
+                          const kiln_pool_options *options, int auto_pad) {
     kn_attrs attrs = kn_op_defaults(op);
     LAYER_TRY(x, name, read_pool(options, op, &attrs.window));
+    set_pad_rule(&attrs.window, auto_pad);
     return unary(x, name, op, &attrs);
 }
 
+kiln_value *kn_max_pool2d(kiln_value *x, const kiln_pool_options *options, int auto_pad) {
+    return pool2d(x, "maxpool", &kn_op_max_pool, options, auto_pad);
+}
+
+kiln_value *kn_avg_pool2d(kiln_value *x, const kiln_pool_options *options, int auto_pad) {
+    return pool2d(x, "avgpool", &kn_op_average_pool, options, auto_pad);
+}
+
 kiln_value *kiln_max_pool2d(kiln_value *x, const kiln_pool_options *options) {
-    return pool2d(x, "maxpool", &kn_op_max_pool, options);
+    return kn_max_pool2d(x, options, KN_PAD_EXPLICIT);
 }
 
 kiln_value *kiln_avg_pool2d(kiln_value *x, const kiln_pool_options *options) {
-    return pool2d(x, "avgpool", &kn_op_average_pool, options);
+    return kn_avg_pool2d(x, options, KN_PAD_EXPLICIT);
 }
 
 kiln_value *kiln_global_avg_pool(kiln_value *x) {

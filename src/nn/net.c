@@ -17,6 +17,27 @@ const kn_conventions kn_torch_conventions = {
     .slope = "weight",
 };
 
+const kn_conventions kn_mindspore_conventions = {
+    .weight = "weight",
+    .bias = "bias",
+    .scale = "gamma",
+    .shift = "beta",
+    .mean = "moving_mean",
+    .variance = "moving_variance",
+    .slope = "w",
+};
+
+const kn_conventions kn_paddle_conventions = {
+    .weight = "weight",
+    .bias = "bias",
+    .scale = "weight",
+    .shift = "bias",
+    .mean = "_mean",
+    .variance = "_variance",
+    .slope = "_weight",
+    .dense_is_transposed = true,
+};
+
 static kiln_status start(kiln_net *net, const kiln_plan_options *eager) {
     const kn_net_setup *setup = &net->setup;
     KN_TRY(

@@ -20,7 +20,7 @@ typedef struct kn_conventions {
     bool dense_is_transposed;                    /* [in, out] in place of [out, in] */
 } kn_conventions;
 
-extern const kn_conventions kn_torch_conventions;
+extern const kn_conventions kn_torch_conventions, kn_mindspore_conventions, kn_paddle_conventions;
 
 struct kiln_value {
     kiln_net *net;

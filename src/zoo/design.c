@@ -1,6 +1,7 @@
 /* Choosing a network and its options by name. */
 #include <string.h>
 
+#include "base/util.h"
 #include "zoo/zoo.h"
 
 const kn_family *const kn_families[] = {
@@ -28,26 +29,76 @@ static bool parse_number(const char *text, double *number) {
     return count > 0;
 }
 
+bool kn_network_has(const kn_network *network, const kn_origin *origin) {
+    for (const char *name = network->origins; name && *name; name += strspn(name, " ")) {
+        size_t length = strcspn(name, " ");
+        if (length == strlen(origin->name) && strncmp(name, origin->name, length) == 0)
+            return true;
+        name += length;
+    }
+    return !network->origins;
+}
+
 static kiln_status set_origin(kn_design *design, const char *name) {
     const kn_origin *origins = design->family->origins;
     for (const kn_origin *origin = origins; origin->name; origin++)
-        if (strcmp(origin->name, name) == 0) {
+        if (strcmp(origin->name, name) == 0 && kn_network_has(design->network, origin)) {
             design->origin = origin;
             design->origin_is_set = true;
             return KILN_OK;
         }
-    kn_error_set("%s has no origin '%s'; it has ", design->network->name, name);
+    kn_error_set("%s has no origin '%s'; it has", design->network->name, name);
+    const char *separator = " ";
     for (const kn_origin *origin = origins; origin->name; origin++)
-        kn_error_append("%s%s", origin == origins ? "" : ", ", origin->name);
+        if (kn_network_has(design->network, origin)) {
+            kn_error_append("%s%s", separator, origin->name);
+            separator = ", ";
+        }
     return KILN_ERROR_ARGUMENT;
 }
 
-static kiln_status set_number(kn_design *design, const kn_option *option, const char *text) {
-    double value;
-    KN_REQUIRE(parse_number(text, &value) && value >= option->least && value <= option->most &&
-                   (!option->is_whole || value == (double)(int64_t)value),
+static kiln_status read_number(const kn_option *option, const char *text, double *value) {
+    KN_REQUIRE(parse_number(text, value) && *value >= option->least && *value <= option->most &&
+                   (!option->is_whole || *value == (double)(int64_t)*value),
                KILN_ERROR_ARGUMENT, "option '%s' must be a %snumber from %.9g to %.9g, not '%s'",
                option->name, option->is_whole ? "whole " : "", option->least, option->most, text);
+    return KILN_OK;
+}
+
+/* Also as Python prints it, and as the frameworks' configuration files give it. */
+static kiln_status read_flag(const kn_option *option, const char *text, double *value) {
+    static const char *const spellings[] = {"false", "true", "False", "True", "0", "1"};
+    for (size_t i = 0; i < KN_COUNT_OF(spellings); i++)
+        if (strcmp(spellings[i], text) == 0) {
+            *value = (double)(i % 2);
+            return KILN_OK;
+        }
+    return kn_fail(KILN_ERROR_ARGUMENT, "option '%s' must be true or false, not '%s'", option->name,
+                   text);
+}
+
+static kiln_status read_word(const kn_option *option, const char *text, double *value) {
+    const char *const *words = option->words;
+    for (int i = 0; words[i]; i++)
+        if (strcmp(words[i], text) == 0) {
+            *value = i;
+            return KILN_OK;
+        }
+    kn_error_set("option '%s' must be %s", option->name, words[0]);
+    for (int i = 1; words[i]; i++)
+        kn_error_append("%s%s", words[i + 1] ? ", " : " or ", words[i]);
+    kn_error_append(", not '%s'", text);
+    return KILN_ERROR_ARGUMENT;
+}
+
+static kiln_status set_option(kn_design *design, const kn_option *option, const char *text) {
+    double value = 0;
+    if (option->words)
+        KN_TRY(read_word(option, text, &value));
+    else if (option->is_flag)
+        KN_TRY(read_flag(option, text, &value));
+    else
+        KN_TRY(read_number(option, text, &value));
     design->values[option - design->family->options] = value;
     design->is_set[option - design->family->options] = true;
     return KILN_OK;
@@ -65,7 +116,7 @@ static kiln_status set(kn_design *design, const char *setting) {
         return set_origin(design, equals + 1);
     for (const kn_option *option = design->family->options; option->name; option++)
         if (has_key(setting, option->name))
-            return set_number(design, option, equals + 1);
+            return set_option(design, option, equals + 1);
     kn_error_set("%s has no option '%.*s'; it has origin", design->network->name,
                  (int)(equals - setting), setting);
     for (const kn_option *option = design->family->options; option->name; option++)
@@ -101,6 +152,8 @@ kiln_status kn_design_set(kn_design *design, const char *const *settings) {
 
 kn_design kn_design_of(const kn_family *family, const kn_network *network) {
     kn_design design = {family, network, family->origins};
+    while (!kn_network_has(network, design.origin))
+        design.origin++;
     for (int i = 0; family->options[i].name; i++)
         design.values[i] = family->options[i].initial;
     for (const char *const *fixed = network->settings; *fixed; fixed++)

@@ -7,6 +7,7 @@ kiln_value *kn_conv_norm(const kn_design *design, kiln_value *x, kn_unit unit,
                          const kiln_conv_options *options, float gain) {
     kiln_conv_options conv = *options;
     conv.padding = conv.kernel / 2;
+    conv.padding_w = conv.kernel_w == 1 ? KILN_NO_PADDING : conv.kernel_w / 2;
     x = kn_conv2d(x, unit.conv, &conv, design->origin->auto_pad);
     return kn_batch_norm(x, unit.norm, design->origin->epsilon, gain);
 }
@@ -38,16 +39,26 @@ kn_name kn_place_name(const char *pattern, kn_place place) {
     return name;
 }
 
-int64_t kn_measure(kn_checkpoint *checkpoint, const char *layer, const char *leaf, int axis) {
+static const kn_stored *find(kn_checkpoint *checkpoint, const char *layer, const char *leaf) {
     char name[2 * sizeof(kn_name)];
     (void)snprintf(name, sizeof name, "%s.%s", layer, leaf);
-    const kn_stored *stored = kn_checkpoint_find(checkpoint, name);
+    return kn_checkpoint_find(checkpoint, name);
+}
+
+bool kn_has_weight(kn_checkpoint *checkpoint, const char *layer, const char *leaf) {
+    return find(checkpoint, layer, leaf) != NULL;
+}
+
+int64_t kn_measure(kn_checkpoint *checkpoint, const char *layer, const char *leaf, int axis) {
+    const kn_stored *stored = find(checkpoint, layer, leaf);
     return stored && axis < stored->tensor->type.rank ? stored->tensor->type.dims[axis] : 0;
 }
 
 void kn_design_offer(kn_design *design, int option, double value) {
     const kn_option *row = &design->family->options[option];
-    if (!design->is_set[option] && value > 0 && value >= row->least && value <= row->most)
+    bool is_valid =
+        row->is_flag || row->words || (value > 0 && value >= row->least && value <= row->most);
+    if (is_valid && !design->is_set[option])
         design->values[option] = value;
 }
 

@@ -5,12 +5,25 @@
 
 #include "nn/layers.h"
 
-/* A number that the user may set as KEY=VALUE. */
+/* What the user may set as KEY=VALUE. A design holds it as a number: a flag as 0 or 1, and a word
+ * as its index. */
 typedef struct kn_option {
     const char *name, *description;
     double initial, least, most;
-    bool is_whole;
+    bool is_whole, is_flag;
+    const char *const *words; /* ends with NULL */
 } kn_option;
+
+/* Takes true or false, also as 1 or 0. */
+#define KN_FLAG_OPTION(name, description, initial)                                                 \
+    { name, description, initial, .is_flag = true }
+/* Takes one of the words; the first is the default. */
+#define KN_WORD_OPTION(name, description, ...)                                                     \
+    {                                                                                              \
+        name, description, .words = (const char *const[]) {                                        \
+            __VA_ARGS__, NULL                                                                      \
+        }                                                                                          \
+    }
 
 /* Every family's options begin with these rows; its own follow from KN_OPTION_OWN. */
 enum { KN_OPTION_CLASSES, KN_OPTION_IN_CHANNELS, KN_OPTION_OWN, KN_MAX_OPTIONS = 12 };
@@ -23,6 +36,8 @@ enum { KN_OPTION_CLASSES, KN_OPTION_IN_CHANNELS, KN_OPTION_OWN, KN_MAX_OPTIONS =
         "in_channels", "channels of the input", channels, 1, 1 << 12, true                         \
     }
 
+/* Origins are named "torchvision", "timm", "mindspore" and "paddle". An older layout of the same
+ * network adds its year, as in "paddle2021". */
 typedef struct kn_origin {
     const char *name;
     const kn_conventions *conventions;
@@ -36,12 +51,19 @@ typedef struct kn_origin {
 
 #define KN_TIMM_PREPROCESSING "{\"interpolation\": \"bicubic\", \"crop_pct\": 0.875}"
 #define KN_TORCHVISION_PREPROCESSING "{\"interpolation\": \"bilinear\", \"crop_pct\": 0.875}"
+/* The evaluation transform of the ImageNet scripts in MindSpore's model zoo, and of Paddle's. */
+#define KN_MINDSPORE_PREPROCESSING KN_TORCHVISION_PREPROCESSING
+#define KN_PADDLE_PREPROCESSING KN_TORCHVISION_PREPROCESSING
 
 typedef struct kn_network {
     const char *name;
     const void *variant;     /* the family's own description, such as the depth of each stage */
     const char *settings[3]; /* the options that the name fixes; ends with NULL */
+    /* The origins that have it, separated by spaces; NULL for all of the family's. */
+    const char *origins;
 } kn_network;
+
+bool kn_network_has(const kn_network *network, const kn_origin *origin);
 
 /* One network, with every choice made. */
 typedef struct kn_design {
@@ -56,7 +78,8 @@ typedef struct kn_design {
 typedef struct kn_family {
     const char *name, *description;
     int image_size;
-    /* Each list ends with a row whose name is NULL. The first origin is the default. */
+    /* Each list ends with a row whose name is NULL. A network's default origin is the first
+     * that has it. */
     const kn_option *options;
     const kn_origin *origins;
     const kn_network *networks;
@@ -110,8 +133,11 @@ kn_name kn_place_name(const char *pattern, kn_place place);
 
 /* A dimension of the tensor "LAYER.LEAF"; 0 if it has none such, or is not there. */
 int64_t kn_measure(kn_checkpoint *checkpoint, const char *layer, const char *leaf, int axis);
-/* Takes the value unless the option was set, or the value is 0 or out of range. */
+/* Takes the value unless the option was set. A number is also passed over if it is out of range or
+ * 0, which is how a missing tensor measures. */
 void kn_design_offer(kn_design *design, int option, double value);
+/* Whether the tensor "LAYER.LEAF" is there. */
+bool kn_has_weight(kn_checkpoint *checkpoint, const char *layer, const char *leaf);
 /* Offers the common options, from the first convolution and the last dense layer. */
 void kn_measure_ends(kn_design *design, kn_checkpoint *checkpoint, const char *stem,
                      const char *head);

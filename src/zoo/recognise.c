@@ -59,7 +59,8 @@ static kiln_status try_origins(search *self, kn_design design) {
         return try_design(self, design);
     for (design.origin = design.family->origins; design.origin->name && !is_found(self);
          design.origin++)
-        KN_TRY(try_design(self, design));
+        if (kn_network_has(design.network, design.origin))
+            KN_TRY(try_design(self, design));
     return KILN_OK;
 }
 
@@ -136,7 +137,7 @@ static kiln_status note_assumptions(const search *self, kn_notes *notes) {
     if (design->origin_is_set)
         return KILN_OK;
     for (const kn_origin *other = design->origin + 1; other->name; other++)
-        if (other->layout == design->origin->layout &&
+        if (kn_network_has(design->network, other) && other->layout == design->origin->layout &&
             other->conventions == design->origin->conventions)
             KN_TRY(KN_NOTE(notes, "assumed origin %s; %s uses the same names (--set origin=%s)",
                            design->origin->name, other->name, other->name));
