@@ -2,3 +2,5 @@
  * in NAME.c. */
 KN_FAMILY(resnet)
 KN_FAMILY(mobilenet_v2)
+KN_FAMILY(inception_v4)
+KN_FAMILY(iresnet)
