@@ -1,137 +1,52 @@
-"""The zoo against torchvision and timm themselves. KILN_RECORD=1 rewrites the recorded outputs."""
+"""The cases of tests/python/families/ against the frameworks. KILN_RECORD=1 records them."""
 
 import json
 import os
-import sys
-from pathlib import Path
 
-import numpy as np
+import frameworks
+import onnxruntime
 import pytest
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "python"))
-
 import seeded
 import zoo_cases
-from zoo_cases import CASES, CLASSES, RECORDS, SHAPE
-
-torch = pytest.importorskip("torch", reason="needs torch as the oracle")
-timm = pytest.importorskip("timm", reason="needs timm as the oracle")
-torchvision = pytest.importorskip("torchvision", reason="needs torchvision as the oracle")
-safetensors = pytest.importorskip("safetensors.torch", reason="needs safetensors")
-
-# The command shares the oracle's cache and hub settings, which the fixture would hide.
-HUB = {"HF_HOME": None} | {key: value for key, value in os.environ.items() if key.startswith("HF_")}
 
 
-def create(case):
-    """Without storage, which spares the time of initialising weights that are then replaced."""
-    with torch.device("meta"):
-        if case.origin == "timm":
-            name = "mobilenetv2_100" if case.network == "mobilenet_v2" else case.network
-            return timm.create_model(name, num_classes=CLASSES)
-        if case.network == "resnext101_32x4d":  # torchvision can build it, but has no name for it
-            resnet = torchvision.models.resnet
-            layers = [3, 4, 23, 3]
-            return resnet.ResNet(resnet.Bottleneck, layers, CLASSES, groups=32, width_per_group=4)
-        options = {"width_mult": case.width} if case.width else {}
-        return torchvision.models.get_model(case.network, num_classes=CLASSES, **options)
+@pytest.fixture
+def folder(tmp_path):
+    """Emptied at once: pytest keeps its folders, and these would add up to many gigabytes."""
+    yield tmp_path
+    for path in tmp_path.iterdir():
+        path.unlink()
 
 
-def forward(model, x):
-    with torch.no_grad():
-        return model.eval()(torch.from_numpy(x)).numpy()
+def run_in_framework(case, x, folder):
+    """The names and shapes, the output, and the file that the framework saved."""
+    framework = frameworks.load(case.framework)
+    model = framework.build(lambda: case.module().build(case))
+    shapes = framework.shapes(model)
+    framework.fill(model, case.weights(shapes))
+    path = folder / f"weights{framework.suffix}"
+    framework.save(model, path)
+    return shapes, framework.forward(model, x), path
 
 
-def record(case, entry):
-    records = json.loads(RECORDS.read_text()) if RECORDS.exists() else {}
+@pytest.mark.parametrize("case", zoo_cases.cases(), ids=str)
+def test_network_matches_its_framework(netkiln, folder, capsys, case):
+    x = seeded.images(case.shape)
+    shapes, expected, path = run_in_framework(case, x, folder)
     if os.environ.get("KILN_RECORD"):
-        records[str(case)] = entry
-        lines = (f"{json.dumps(key)}: {json.dumps(records[key])}" for key in sorted(records))
-        RECORDS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
-    return records[str(case)]
+        zoo_cases.write_record(case, shapes, expected)
+    assert case.record()["tensors"] == zoo_cases.digest(shapes)
+    case.check(expected, case.record()["output"])
+    case.check(zoo_cases.run(netkiln, folder, x, *case.arguments()), expected)
 
+    source = [path, *case.options(case.hints)]
+    report = json.loads(netkiln("inspect", *source, "--json").stdout)
+    assert report["arch"] in (case.network, case.recognised_as)
+    run_error = case.check(zoo_cases.run(netkiln, folder, x, *source), expected)
 
-@pytest.mark.parametrize("case", CASES, ids=str)
-def test_seeded_network_matches_its_framework(netkiln, tmp_path, case):
-    model = create(case)
-    state = model.state_dict()
-    shapes = {name: tuple(state[name].shape) for name in state if "num_batches" not in name}
-    weights = seeded.weights(shapes)
-
-    path = tmp_path / "weights.safetensors"
-    netkiln("export", *case.arguments(), "-o", path)
-    exported = safetensors.load_file(path)
-    model.to_empty(device="cpu").load_state_dict(exported, strict=True)
-    assert exported.keys() == weights.keys()
-    assert [name for name in weights if not np.array_equal(exported[name], weights[name])] == []
-    del exported, weights
-
-    x = seeded.images(SHAPE)
-    expected = forward(model, x)
-    logits = [[float(f"{value:.8g}") for value in row] for row in expected]
-    recorded = record(case, {"tensors": zoo_cases.digest(shapes), "logits": logits})
-    assert recorded["tensors"] == zoo_cases.digest(shapes)
-    assert seeded.error(expected, recorded["logits"]) <= 1e-5
-
-    # Saved by the framework, and recognised with no help.
-    path.unlink()
-    safetensors.save_file(model.state_dict(), path)
-    error = seeded.error(zoo_cases.run(netkiln, tmp_path, x, path), expected)
-    path.unlink()
-    print(f"\n{case}: {error:.1e}")
-    assert error <= 1e-4
-
-
-@pytest.mark.parametrize("name", ["timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k"])
-def test_trained_network_matches_timm(netkiln, tmp_path, name):
-    from PIL import Image
-
-    model = timm.create_model(f"hf_hub:{name}", pretrained=True)
-    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
-    with Image.open(Path(__file__).resolve().parents[2] / "examples/cat.jpg") as cat:
-        photo = transform(cat.convert("RGB")).numpy()[None]
-    x = np.concatenate([photo, seeded.images((2, 3, 224, 224))])
-    expected = forward(model, x)
-
-    np.savez(tmp_path / "expected.npz", input=x, logits=expected)
-    onnx = tmp_path / "model.onnx"
-    netkiln("export", f"hf:{name}", "-o", onnx, "--expect", tmp_path / "expected.npz", env=HUB)
-
-    def command(*arguments):
-        return netkiln(*arguments, env=HUB)
-
-    for source, mode in [(f"hf:{name}", "fast"), (f"hf:{name}", "exact"), (onnx, "fast")]:
-        actual = zoo_cases.run(command, tmp_path, x, source, f"--mode={mode}")
-        error = max(seeded.error(row, truth) for row, truth in zip(actual, expected, strict=True))
-        print(f"\n{name} from {Path(source).name}, {mode}: {error:.1e}")
-        assert error <= 1e-4
-
-
-def test_folder_that_timm_saved(netkiln, tmp_path):
-    arguments = {"in_chans": 1, "num_classes": 3, "drop_rate": 0.2}
-    model = timm.create_model("mobilenetv2_050", **arguments)
-    state = model.state_dict()
-    shapes = {name: tuple(state[name].shape) for name in state if "num_batches" not in name}
-    model.load_state_dict({k: torch.from_numpy(v) for k, v in seeded.weights(shapes, 5).items()})
-    folder = tmp_path / "saved"
-    timm.models._hub.save_for_hf(
-        model,
-        folder,
-        model_config={"label_names": ["ant", "bee", "cat"]},
-        model_args=arguments,
-        safe_serialization=True,
-    )
-    report = json.loads(netkiln("inspect", folder, "--json").stdout)
-    assert (report["arch"], report["label_count"]) == ("mobilenetv2_050", 3)
-    x = seeded.images((1, 1, 224, 224))
-    assert seeded.error(zoo_cases.run(netkiln, tmp_path, x, folder), forward(model, x)) <= 1e-4
-
-
-def test_backbone_gives_timms_features(netkiln, tmp_path):
-    path = tmp_path / "backbone.safetensors"
-    netkiln("export", "zoo:resnet18", "--set=classes=0", "-o", path)
-    model = timm.create_model("resnet18", num_classes=0)
-    model.load_state_dict(safetensors.load_file(path), strict=True)
-    x = seeded.images(SHAPE)
-    actual = zoo_cases.run(netkiln, tmp_path, x, path, "--set=classes=0")
-    assert seeded.error(actual, forward(model, x)) <= 1e-4
+    onnx = folder / "model.onnx"
+    netkiln("export", *source, "--shape", ",".join(map(str, ["N", *x.shape[1:]])), "-o", onnx)
+    session = onnxruntime.InferenceSession(onnx, providers=["CPUExecutionProvider"])
+    onnx_error = case.check(session.run(None, {"input": x})[0], expected)
+    with capsys.disabled():
+        print(f"\n{case}: netkiln run {run_error:.1e}, ONNX Runtime {onnx_error:.1e} ", end="")

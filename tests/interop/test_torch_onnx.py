@@ -1,10 +1,11 @@
 """ONNX files from PyTorch's own exporter give PyTorch's results, before and after a re-export."""
 
 import numpy as np
-import onnx
 import pytest
-import torch
-import torchvision
+
+torch = pytest.importorskip("torch", reason="needs torch as the oracle")
+torchvision = pytest.importorskip("torchvision", reason="needs torchvision as the oracle")
+onnx = pytest.importorskip("onnx", reason="needs onnx")
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 

@@ -13,7 +13,7 @@ import zoo_cases
 from onnx import helper, numpy_helper
 from safetensors.numpy import load_file, save_file
 from tiny_models import port
-from zoo_cases import RECORDS, SHAPE, Case
+from zoo_cases import SHAPE
 
 SMALL = ["zoo:mobilenetv2_035", "--set=classes=3"]
 
@@ -52,15 +52,10 @@ def reshaping(path, batch, target):
 
 
 @pytest.mark.parametrize(
-    "case",
-    [
-        Case("timm", "resnet18"),
-        Case("timm", "resnext50_32x4d"),
-        Case("torchvision", "mobilenet_v2"),
-    ],
-    ids=str,
+    "name", ["timm/resnet18", "timm/resnext50_32x4d", "torchvision/mobilenet_v2"]
 )
-def test_onnx_runtime_agrees_at_batch_1_and_3(netkiln, tmp_path, case):
+def test_onnx_runtime_agrees_at_batch_1_and_3(netkiln, tmp_path, name):
+    case = zoo_cases.find(name)
     out = tmp_path / "out.onnx"
     report = export(netkiln, out, *case.arguments(), f"--shape=N,3,{SHAPE[2]},{SHAPE[3]}")
     checks = [(check["against"], check["batch"]) for check in report["checks"]]
@@ -73,7 +68,7 @@ def test_onnx_runtime_agrees_at_batch_1_and_3(netkiln, tmp_path, case):
         len(graph.initializer),
     )
 
-    framework = np.array(json.loads(RECORDS.read_text())[str(case)]["logits"])
+    framework = np.array(case.record()["output"])
     x, run = seeded.images(SHAPE), runtime(out)
     for rows in ([1], [0, 1, 0]):
         assert seeded.error(run(x[rows]), framework[rows]) <= 1e-4

@@ -1,15 +1,15 @@
-"""The zoo against outputs that torchvision and timm gave, and its options."""
+"""The zoo against outputs that the frameworks gave, and its options."""
 
 import json
+import os
 
 import numpy as np
 import pytest
 import seeded
 import zoo_cases
 from safetensors.numpy import load_file
-from zoo_cases import CASES, RECORDS, SHAPE, Case
 
-RECORDED = json.loads(RECORDS.read_text())
+CASES = zoo_cases.cases()
 
 
 @pytest.fixture(scope="module")
@@ -25,30 +25,31 @@ def test_every_network_and_origin_has_a_record(families):
         for origin in family["origins"]
     }
     assert pairs == {(case.origin, case.network) for case in CASES}
-    assert set(RECORDED) == set(map(str, CASES))
+    recorded = [
+        name for path in zoo_cases.RECORDS.iterdir() for name in zoo_cases.records(path.stem)
+    ]
+    assert sorted(recorded) == sorted(map(str, CASES))
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_matches_the_frameworks_recorded_output(netkiln, tmp_path, case):
-    actual = zoo_cases.run(netkiln, tmp_path, seeded.images(SHAPE), *case.arguments())
-    assert seeded.error(actual, RECORDED[str(case)]["logits"]) <= 1e-4
+    """Seeded weights derive from their names, so this holds the names to the framework's too."""
+    if case.heavy and not os.environ.get("KILN_ALL_RECORDS"):
+        pytest.skip("a large network; KILN_ALL_RECORDS=1 checks it")
+    actual = zoo_cases.run(netkiln, tmp_path, seeded.images(case.shape), *case.arguments())
+    case.check(actual, case.record()["output"])
 
 
 @pytest.mark.parametrize(
-    "case",
-    [
-        Case("torchvision", "resnet18"),
-        Case("torchvision", "mobilenet_v2", 0.25),
-        Case("timm", "mobilenetv2_050"),
-    ],
-    ids=str,
+    "name", ["torchvision/resnet18", "torchvision/mobilenet_v2/width=0.25", "timm/mobilenetv2_050"]
 )
-def test_weights_have_the_frameworks_names_and_follow_the_documented_rule(netkiln, tmp_path, case):
+def test_weights_have_the_frameworks_names_and_follow_the_documented_rule(netkiln, tmp_path, name):
+    case = zoo_cases.find(name)
     netkiln("export", *case.arguments(), "-o", tmp_path / "w.safetensors")
     weights = load_file(tmp_path / "w.safetensors")
     shapes = {name: tensor.shape for name, tensor in weights.items()}
-    assert zoo_cases.digest(shapes) == RECORDED[str(case)]["tensors"]
-    expected = seeded.weights(shapes)
+    assert zoo_cases.digest(shapes) == case.record()["tensors"]
+    expected = case.weights(shapes)
     assert [name for name in shapes if not np.array_equal(weights[name], expected[name])] == []
 
 

@@ -1,44 +1,117 @@
-"""The network and origin pairs whose outputs tests/interop/test_networks.py records."""
+"""The network and origin pairs that are held to their frameworks, and the outputs recorded there.
 
+Each module in families/ is found by itself, has its records in tests/data/zoo/MODULE.json, and has:
+
+    CASES         a list of Case
+    build(case)   the real network, unfilled; only it may import a framework, or the definitions
+                  that we wrote for one in tests/interop/definitions/
+    GAINS         optional: the batch norms whose seeded scale is not near 1; see seeded.gain_of
+
+tests/interop/test_networks.py runs the cases in their frameworks, and test_zoo.py checks the
+records without them.
+"""
+
+import functools
 import hashlib
+import importlib
 import json
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
+import seeded
 
-RECORDS = Path(__file__).resolve().parents[1] / "data" / "zoo_outputs.json"
+FAMILIES = Path(__file__).resolve().parent / "families"
+RECORDS = Path(__file__).resolve().parents[1] / "data" / "zoo"
 CLASSES = 10
 # Odd and unequal sides, so that every padding and stride shows in the result.
 SHAPE = (2, 3, 67, 61)
+FP32_TOLERANCE = 1e-4
+FP16_TOLERANCE = 1e-2
+FP16_COSINE = 0.999
 
 
-class Case(NamedTuple):
+@dataclass
+class Case:
     origin: str
     network: str
-    width: float | None = None
+    # The network's other options, as --set takes them.
+    settings: dict = field(default_factory=dict)
+    # "torch", "paddle" or "mindspore". By default the one that the origin starts with, or torch.
+    framework: str = ""
+    classes: int | None = CLASSES  # None leaves the option alone
+    shape: tuple = SHAPE
+    fp16: bool = False  # the framework computes part of it in float16
+    # The keys of those settings, "origin" and "classes" too, that no checkpoint can show.
+    hints: tuple = ()
+    # The name that recognition gives, where the zoo has two for the network.
+    recognised_as: str = ""
+    # Too large for every `make test`; KILN_ALL_RECORDS=1 checks its record too.
+    heavy: bool = False
+    family: str = field(default="", init=False)
+
+    def __post_init__(self):
+        named = (name for name in ("paddle", "mindspore") if self.origin.startswith(name))
+        self.framework = self.framework or next(named, "torch")
 
     def __str__(self):
-        return f"{self.origin}/{self.network}" + (f"/{self.width}" if self.width else "")
+        settings = [f"{key}={value}" for key, value in self.settings.items()]
+        return "/".join([self.origin, self.network, *settings])
+
+    def options(self, keys=None):
+        chosen = {"origin": self.origin, "classes": self.classes} | self.settings
+        keys = chosen if keys is None else keys
+        return [f"--set={key}={chosen[key]}" for key in keys if chosen[key] is not None]
 
     def arguments(self):
-        settings = [f"origin={self.origin}", f"classes={CLASSES}"]
-        settings += [f"width={self.width}"] if self.width else []
-        return [f"zoo:{self.network}", *(f"--set={setting}" for setting in settings)]
+        return [f"zoo:{self.network}", *self.options()]
+
+    def module(self):
+        return importlib.import_module(f"families.{self.family}")
+
+    def weights(self, shapes):
+        gains = getattr(self.module(), "GAINS", ())
+        return seeded.weights(shapes, gains=gains, transposed=self.framework == "paddle")
+
+    def record(self):
+        return records(self.family)[str(self)]
+
+    def check(self, actual, expected):
+        """Asserts that the two agree, and returns the error."""
+        error = seeded.error(actual, expected)
+        assert error <= (FP16_TOLERANCE if self.fp16 else FP32_TOLERANCE)
+        if self.fp16:
+            norms = np.linalg.norm(actual, axis=1) * np.linalg.norm(expected, axis=1)
+            assert ((actual * expected).sum(axis=1) / norms).min() >= FP16_COSINE
+        return error
 
 
-RESNETS = [
-    *(f"resnet{depth}" for depth in (18, 34, 50, 101, 152)),
-    *(f"resnext{kind}" for kind in ("50_32x4d", "101_32x4d", "101_32x8d", "101_64x4d")),
-    *(f"wide_resnet{depth}_2" for depth in (50, 101)),
-]
-CASES = [
-    *(Case(origin, name) for origin in ("torchvision", "timm") for name in RESNETS),
-    # At 0.25 the first block is residual; above 1 the last convolution grows.
-    *(Case("torchvision", "mobilenet_v2", width) for width in (None, 0.25, 0.6, 1.3)),
-    Case("timm", "mobilenet_v2"),
-    *(Case("timm", f"mobilenetv2_{width}") for width in ("035", "050", "075", "100", "140")),
-]
+@functools.cache
+def cases():
+    found = []
+    for path in sorted(FAMILIES.glob("*.py")):
+        for case in importlib.import_module(f"families.{path.stem}").CASES:
+            case.family = path.stem
+            found.append(case)
+    return found
+
+
+def find(name):
+    return {str(case): case for case in cases()}[name]
+
+
+def records(family):
+    path = RECORDS / f"{family}.json"
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
+def write_record(case, shapes, output):
+    """Also drops the family's records that no case has any longer."""
+    rows = [[float(f"{value:.8g}") for value in row] for row in output]
+    entries = records(case.family) | {str(case): {"tensors": digest(shapes), "output": rows}}
+    names = sorted(entries.keys() & set(map(str, case.module().CASES)))
+    lines = (f"{json.dumps(name)}: {json.dumps(entries[name])}" for name in names)
+    (RECORDS / f"{case.family}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def digest(shapes):
