@@ -7,7 +7,7 @@
 
 #include "table.h"
 
-typedef enum option_kind { FLAG, TEXT, LIST, NUMBER, MODE } option_kind;
+typedef enum option_kind { FLAG, TEXT, LIST, NUMBER, MODE, WEIGHTS } option_kind;
 
 typedef struct option {
     const char *name, *short_name;
@@ -38,6 +38,13 @@ static const option known_options[] = {
     {"--arch", NULL, "NAME", TEXT, OPENS, AT(arch), "the network, where a checkpoint cannot tell"},
     {"--set", NULL, "KEY=VALUE", LIST, OPENS, AT(settings),
      "an option of that network; see 'netkiln zoo'"},
+    {"--weights", NULL, "ema|plain", WEIGHTS, OPENS, AT(weights),
+     "which to take where a checkpoint has both (default: ema)"},
+    {"--drop-prefix", NULL, "PREFIX", LIST, OPENS, AT(drop_prefixes),
+     "leave out the tensors whose names begin so"},
+    {"--strip-prefix", NULL, "PREFIX", LIST, OPENS, AT(strip_prefixes),
+     "remove that from the names that begin with it"},
+    {"--rename", NULL, "OLD=NEW", LIST, OPENS, AT(renames), "replace a prefix of the tensors' names"},
     {"--shape", NULL, "[NAME=]DIMS", LIST, OPENS, AT(shapes),
      "an input's shape, as N,3,224,224; a word is dynamic"},
     {"--batch", NULL, "N", NUMBER, OPENS, AT(batch), "fix the first dimension of every input"},
@@ -138,6 +145,13 @@ static exit_status parse_mode(const char *value, int *mode) {
     return FAIL(EXIT_BAD_USAGE, "unknown mode '%s'; use fast, exact, eager or reference", value);
 }
 
+static exit_status parse_weights(const char *value, int *weights) {
+    if (strcmp(value, "ema") != 0 && strcmp(value, "plain") != 0)
+        return FAIL(EXIT_BAD_USAGE, "--weights takes ema or plain, not '%s'", value);
+    *weights = strcmp(value, "ema") == 0 ? KILN_WEIGHTS_EMA : KILN_WEIGHTS_PLAIN;
+    return EXIT_DONE;
+}
+
 /* `value` is NULL where none was given. A repeated option replaces the earlier, or joins a list. */
 static exit_status store(const option *row, const char *value, options *given) {
     void *field = (char *)given + row->field;
@@ -152,6 +166,8 @@ static exit_status store(const option *row, const char *value, options *given) {
         return parse_number(row, value, field);
     if (row->kind == MODE)
         return parse_mode(value, field);
+    if (row->kind == WEIGHTS)
+        return parse_weights(value, field);
     if (row->kind == LIST)
         append_word(field, value);
     else
@@ -203,6 +219,9 @@ void free_options(options *given) {
     free(given->operands.words);
     free(given->settings.words);
     free(given->shapes.words);
+    free(given->drop_prefixes.words);
+    free(given->strip_prefixes.words);
+    free(given->renames.words);
 }
 
 void print_command_help(const command *self) {

@@ -12,10 +12,11 @@ typedef struct word_list {
 
 /* Zero stands for an option that was not given. */
 typedef struct options {
-    word_list operands, settings, shapes;
+    word_list operands, settings, shapes, drop_prefixes, strip_prefixes, renames;
     const char *output, *arch, *expect, *device;
     int batch, opset, threads, top, runs;
-    int mode; /* a kiln_mode */
+    int mode;    /* a kiln_mode */
+    int weights; /* a kiln_weights */
     bool no_verify, profile, layers, tensors, json, help;
 } options;
 

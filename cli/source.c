@@ -8,7 +8,11 @@ kiln_open_options open_options(const options *given) {
                                .settings = given->settings.words,
                                .shapes = given->shapes.words,
                                .batch = given->batch,
-                               .progress = draw_progress};
+                               .progress = draw_progress,
+.weights = (kiln_weights)given->weights,
+.drop_prefixes = given->drop_prefixes.words,
+.strip_prefixes = given->strip_prefixes.words,
+.renames = given->renames.words};
 }
 
 exit_status engine_open(engine *self, const options *given) {

@@ -10,6 +10,13 @@ typedef struct kiln_model kiln_model;
 /* Called while a file downloads. `total` is 0 where the size is unknown. */
 typedef void kiln_progress_fn(void *context, const char *file, uint64_t done, uint64_t total);
 
+/* Which to take from a checkpoint that holds both the weights and their moving average. */
+typedef enum kiln_weights {
+    KILN_WEIGHTS_AUTO = 0, /* the average where there is one */
+    KILN_WEIGHTS_EMA = 1,
+    KILN_WEIGHTS_PLAIN = 2,
+} kiln_weights;
+
 typedef struct kiln_open_options {
     size_t struct_size;
     /* The zoo network that a checkpoint holds, where the checkpoint cannot tell. */
@@ -23,6 +30,12 @@ typedef struct kiln_open_options {
     int64_t batch;
     kiln_progress_fn *progress;
     void *progress_context;
+    kiln_weights weights;
+    /* Changes to a checkpoint's names, made in this order: tensors to leave out, prefixes to remove,
+     * and prefixes to replace, each "OLD=NEW". Every list ends with NULL. */
+    const char *const *drop_prefixes;
+    const char *const *strip_prefixes;
+    const char *const *renames;
 } kiln_open_options;
 
 /* `source` is a model file, a checkpoint, a folder holding one, "hf:OWNER/NAME[@REVISION]", or

@@ -112,7 +112,7 @@ static kiln_status attach_labels(kn_opening *opening) {
 static kiln_status assemble(kn_opening *opening) {
     kn_preprocess preprocess;
     KN_TRY(choose_preprocessing(opening, &preprocess));
-    kn_net_setup setup = {.weights = opening->stored, .seed = KN_ZOO_SEED};
+    kn_net_setup setup = {.weights = opening->weights, .seed = KN_ZOO_SEED};
     kiln_net *net;
     KN_TRY(
         kn_design_build(&opening->match.design, setup, preprocess.height, preprocess.width, &net));
@@ -158,7 +158,7 @@ kiln_status kn_open_checkpoint(kn_opening *opening) {
         KN_TRY(kn_design_find(options->arch, &wanted));
 
     kiln_status status =
-        kn_zoo_recognise(opening->stored, wanted.family ? &wanted : NULL, options->settings,
+        kn_zoo_recognise(opening->weights, wanted.family ? &wanted : NULL, options->settings,
                          &opening->model->notes, &opening->match);
     if (status == KILN_ERROR_WEIGHTS && opening->config.root)
         kn_error_append("\nthat network is the one that %s names", opening->config.path);

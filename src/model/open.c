@@ -3,13 +3,42 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "model/unwrap.h"
+
 #define ZOO_PREFIX "zoo:"
+
+static bool has_any(const char *const *list) {
+    return list && list[0];
+}
+
+static kiln_status refuse_edits(const kn_opening *opening) {
+    const kiln_open_options *options = &opening->options;
+    KN_REQUIRE(!options->weights && !has_any(options->drop_prefixes) &&
+                   !has_any(options->strip_prefixes) && !has_any(options->renames),
+               KILN_ERROR_ARGUMENT,
+               "%s is not a checkpoint, so --weights, --drop-prefix, --strip-prefix and --rename "
+               "do not apply",
+               opening->source);
+    return KILN_OK;
+}
+
+static kiln_status check_options(const kiln_open_options *options) {
+    KN_REQUIRE(options->batch >= 0, KILN_ERROR_ARGUMENT,
+               "the batch must be 1 or more, not %" PRId64, options->batch);
+    KN_REQUIRE((unsigned)options->weights <= KILN_WEIGHTS_PLAIN, KILN_ERROR_ARGUMENT,
+               "`weights` is %d, which is no kiln_weights", (int)options->weights);
+    kn_design design;
+    if (options->arch && kn_design_find(options->arch, &design) != KILN_OK)
+        return kn_fail(KILN_ERROR_ARGUMENT, "--arch: %s", kiln_last_error());
+    return KILN_OK;
+}
 
 static kiln_status open_model_file(kn_opening *opening) {
     const kiln_open_options *options = &opening->options;
-    KN_REQUIRE(!options->arch && !(options->settings && options->settings[0]), KILN_ERROR_ARGUMENT,
+    KN_REQUIRE(!options->arch && !has_any(options->settings), KILN_ERROR_ARGUMENT,
                "%s is %s, which holds its own graph; --arch and --set are for checkpoints",
                opening->path, opening->format->description);
+    KN_TRY(refuse_edits(opening));
     return kn_read_graph(opening->file, &opening->model->graph);
 }
 
@@ -22,19 +51,23 @@ static kiln_status open_file(kn_opening *opening) {
     if (!opening->format->read_weights)
         return kn_format_refuse(opening->file, "a model or a checkpoint");
     KN_TRY(kn_read_weights(opening->file, &opening->stored));
+    KN_TRY_IN(kn_unwrap(opening->stored, &opening->options, &opening->model->notes,
+                        &opening->weights),
+              "%s", opening->path);
     return kn_open_checkpoint(opening);
 }
 
 kiln_status kn_open(kn_opening *opening, const char *source, const kiln_open_options *options) {
     opening->source = source;
     KN_TRY(kn_options_read(&opening->options, sizeof opening->options, options));
-    KN_REQUIRE(opening->options.batch >= 0, KILN_ERROR_ARGUMENT,
-               "the batch must be 1 or more, not %" PRId64, opening->options.batch);
+    KN_TRY(check_options(&opening->options));
     KN_TRY(kn_model_create(&opening->model));
-    if (strncmp(source, ZOO_PREFIX, strlen(ZOO_PREFIX)) == 0)
+    if (strncmp(source, ZOO_PREFIX, strlen(ZOO_PREFIX)) == 0) {
+        KN_TRY(refuse_edits(opening));
         KN_TRY(kn_open_seeded(opening, source + strlen(ZOO_PREFIX)));
-    else
+    } else {
         KN_TRY(open_file(opening));
+    }
     KN_TRY_IN(kn_model_reshape(opening->model, &opening->options), "%s", source);
     return kn_model_seal(opening->model);
 }
@@ -42,6 +75,7 @@ kiln_status kn_open(kn_opening *opening, const char *source, const kiln_open_opt
 void kn_opening_close(kn_opening *opening) {
     kiln_model_free(opening->model);
     kiln_net_free(opening->match.sketch);
+    kiln_dict_free(opening->weights);
     kiln_dict_free(opening->stored);
     kn_file_release(opening->file);
     kn_arena_free(&opening->arena);

@@ -16,6 +16,7 @@ typedef struct kn_opening {
     kn_file *file;
     const kn_format *format; /* NULL for "zoo:" */
     kiln_dict *stored;       /* a checkpoint's tensors */
+    kiln_dict *weights;      /* those of them that are the network's, unwrapped */
     kn_config config;
     kn_match match;
     kiln_model *model; /* holds the notes from the start */
@@ -29,7 +30,7 @@ void kn_opening_close(kn_opening *opening);
 
 /* Sets `path`, and `config_path` if a config.json lies beside it. */
 kiln_status kn_locate(kn_opening *opening);
-/* Gives the model the graph of a zoo network, with the weights in `stored`. */
+/* Gives the model the graph of a zoo network, with the weights in `weights`. */
 kiln_status kn_open_checkpoint(kn_opening *opening);
 /* The same with seeded weights. */
 kiln_status kn_open_seeded(kn_opening *opening, const char *name);
