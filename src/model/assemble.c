@@ -15,12 +15,12 @@ static kiln_status set_text(kn_graph *graph, const char *key, char *text) {
 }
 
 static kiln_status usual_preprocessing(kn_opening *opening, kn_preprocess *preprocess) {
-    const kn_design *design = &opening->match.design;
-    const char *text = design->origin->preprocessing;
+    kn_picture picture = kn_design_picture(&opening->match.design);
+    const char *text = picture.preprocessing;
     json_t *usual;
     KN_TRY(kn_json_parse(&opening->arena, text, strlen(text), &usual));
     KN_TRY(kn_preprocess_from_timm(usual, preprocess));
-    return kn_preprocess_adapt(preprocess, design->family->image_size, design->family->image_size);
+    return kn_preprocess_adapt(preprocess, picture.size, picture.size);
 }
 
 /* Always sets the size. `channels` is 0 where the config asks for what netkiln cannot do, which
@@ -109,13 +109,32 @@ static kiln_status attach_labels(kn_opening *opening) {
     return set_text(model->graph, KN_LABELS_KEY, text);
 }
 
+/* The height and width that the user asks for, where they are numbers. A shape that is wrong in any
+ * way is left for kn_model_reshape to refuse. */
+static kiln_status follow_asked_size(kn_opening *opening, int size[2]) {
+    const char *const *shapes = opening->options.shapes;
+    if (!shapes || !shapes[0])
+        return KILN_OK;
+    const char *equals = strrchr(shapes[0], '=');
+    kn_symbols symbols = {0};
+    kn_type type;
+    kiln_status status =
+        kn_shape_parse(equals ? equals + 1 : shapes[0], &symbols, &opening->arena, &type);
+    for (int i = 0; status == KILN_OK && type.rank == 4 && i < 2; i++)
+        if (type.dims[2 + i] > 0 && type.dims[2 + i] <= KN_PREPROCESS_MAX_SIDE)
+            size[i] = (int)type.dims[2 + i];
+    return status == KILN_ERROR_MEMORY ? status : KILN_OK;
+}
+
 static kiln_status assemble(kn_opening *opening) {
     kn_preprocess preprocess;
     KN_TRY(choose_preprocessing(opening, &preprocess));
     kn_net_setup setup = {.weights = opening->weights, .seed = KN_ZOO_SEED};
+    int size[2] = {preprocess.height, preprocess.width};
+    if (opening->match.design.family->depends_on_size)
+        KN_TRY(follow_asked_size(opening, size));
     kiln_net *net;
-    KN_TRY(
-        kn_design_build(&opening->match.design, setup, preprocess.height, preprocess.width, &net));
+    KN_TRY(kn_design_build(&opening->match.design, setup, size[0], size[1], &net));
     kiln_status status = kn_model_adopt(opening->model, net);
     kiln_net_free(net);
     KN_TRY_IN(status, "%s", opening->source);

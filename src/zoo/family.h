@@ -75,6 +75,12 @@ typedef struct kn_design {
     bool is_set[KN_MAX_OPTIONS], origin_is_set;
 } kn_design;
 
+/* What a network usually takes. */
+typedef struct kn_picture {
+    int size;
+    const char *preprocessing; /* as in kn_origin */
+} kn_picture;
+
 typedef struct kn_family {
     const char *name, *description;
     int image_size;
@@ -87,7 +93,17 @@ typedef struct kn_family {
     /* Offers the options that the checkpoint's shapes suggest. They need not be right: the design
      * is then checked against every tensor. */
     void (*measure)(kn_design *design, kn_checkpoint *checkpoint);
+    /* Where that depends on the design; it replaces `image_size` and the origin's preprocessing. */
+    kn_picture (*picture)(const kn_design *design);
+    /* Other sizes of input need other layers, so the network is defined at the size asked for. */
+    bool depends_on_size;
 } kn_family;
+
+static inline kn_picture kn_design_picture(const kn_design *design) {
+    const kn_family *family = design->family;
+    return family->picture ? family->picture(design)
+                           : (kn_picture){family->image_size, design->origin->preprocessing};
+}
 
 #define KN_FAMILY(name) extern const kn_family kn_family_##name;
 #include "zoo/families.inc"

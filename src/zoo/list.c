@@ -34,7 +34,7 @@ static json_t *origins_json(const kn_family *family, const kn_network *network) 
 static json_t *network_json(const kn_family *family, const kn_network *network) {
     kn_design design = kn_design_of(family, network);
     kn_net_setup setup = {.seed = KN_ZOO_SEED, .is_sketch = true};
-    int size = family->image_size;
+    int size = kn_design_picture(&design).size;
     kiln_net *sketch;
     if (kn_design_build(&design, setup, size, size, &sketch) != KILN_OK)
         return NULL;

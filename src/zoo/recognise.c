@@ -37,7 +37,7 @@ static kiln_status try_design(search *self, kn_design design) {
     design.family->measure(&design, &unsettled);
     kn_net_setup setup = {
         .weights = self->weights, .is_sketch = true, .stops_at_fault = !self->counts_faults};
-    int size = design.family->image_size;
+    int size = kn_design_picture(&design).size;
     kiln_net *sketch;
     KN_TRY(kn_design_build(&design, setup, size, size, &sketch));
     kiln_status status = sketch->status == KILN_ERROR_MEMORY ? kn_net_status(sketch) : KILN_OK;
