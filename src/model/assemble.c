@@ -52,7 +52,7 @@ static kiln_status attach_preprocessing(kn_opening *opening, const kn_preprocess
     kiln_model *model = opening->model;
     const kn_design *design = &opening->match.design;
     int channels = (int)design->values[KN_OPTION_IN_CHANNELS];
-    if (!preprocess->channels)
+    if (!preprocess->channels || !kn_design_ends(design, 1, 1).takes_pictures)
         return KILN_OK;
     if (preprocess->channels != channels)
         return KN_NOTE(&model->notes,

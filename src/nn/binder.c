@@ -91,8 +91,21 @@ void kn_binder_ignore(kn_binder *binder, const char *name, const char *leaf) {
     binder->ignored_leaf = leaf;
 }
 
+void kn_binder_leave_out(kn_binder *binder, const char *scope) {
+    const kn_checkpoint *checkpoint = &binder->checkpoint;
+    for (size_t i = 0; i < checkpoint->count; i++) {
+        kn_stored *stored = &checkpoint->entries[i];
+        if (stored->is_claimed ||
+            strncmp(stored->name + checkpoint->prefix_length, scope, strlen(scope)) != 0)
+            continue;
+        stored->is_claimed = true;
+        binder->left_out++;
+    }
+}
+
 size_t kn_binder_extra(const kn_binder *binder) {
-    return binder->checkpoint.count - binder->matched - binder->misshapen.count - binder->ignored;
+    return binder->checkpoint.count - binder->matched - binder->misshapen.count - binder->ignored -
+           binder->left_out;
 }
 
 size_t kn_binder_faults(const kn_binder *binder, bool partial) {
@@ -153,6 +166,9 @@ kiln_status kn_binder_notes(const kn_binder *binder, kn_notes *notes) {
     if (binder->ignored)
         KN_TRY(KN_NOTE(notes, "ignored %zu %s counter%s, which only training uses", binder->ignored,
                        binder->ignored_leaf, kn_plural(binder->ignored)));
+    if (binder->left_out)
+        KN_TRY(KN_NOTE(notes, "left out %zu tensor%s of the part that was not asked for",
+                       binder->left_out, kn_plural(binder->left_out)));
     if (binder->converted)
         KN_TRY(KN_NOTE(notes, "converted %zu weight%s from %s to float32", binder->converted,
                        kn_plural(binder->converted),

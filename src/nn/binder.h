@@ -30,7 +30,7 @@ typedef struct kn_binder {
      * that seeded weights are still known for what they are after a framework has saved them. */
     bool is_seeded;
     kiln_dict *bound; /* the weights given out, under the layers' names; NULL in a sketch */
-    size_t matched, ignored, converted;
+    size_t matched, ignored, converted, left_out;
     size_t parameters; /* elements asked for */
     const char *ignored_leaf;
     kiln_dtype converted_from; /* KILN_DTYPE_NONE if there were several types */
@@ -48,6 +48,9 @@ kiln_status kn_binder_init(kn_binder *binder, kn_arena *arena, const kiln_dict *
 kiln_status kn_binder_take(kn_binder *binder, const kn_weight *weight, kiln_tensor **tensor);
 /* Excuses a tensor that only training needs, if it is there. `leaf` is for the note. */
 void kn_binder_ignore(kn_binder *binder, const char *name, const char *leaf);
+/* Excuses the tensors whose names start with `scope`: a part of the network that is not built. Call
+ * it after the weights are taken, when a wrapper's prefix is known. */
+void kn_binder_leave_out(kn_binder *binder, const char *scope);
 
 /* The tensors that no layer has claimed. */
 size_t kn_binder_extra(const kn_binder *binder);

@@ -97,6 +97,36 @@ static kiln_status read_conv(const kiln_value *x, const char *name, const kiln_c
     return set_window(window, conv->kernel, conv->kernel_w, conv->padding, conv->padding_w);
 }
 
+static kiln_value *join_groups(kiln_net *net, const char *layer, kn_weight filter, int groups) {
+    kiln_value **parts = kn_arena_alloc(&net->arena, (size_t)groups, sizeof *parts);
+    if (!kn_net_keep(net, parts ? KILN_OK : KILN_ERROR_MEMORY))
+        return NULL;
+    filter.type.dims[0] /= groups;
+    for (int i = 0; i < groups; i++) {
+        char leaf[64];
+        (void)snprintf(leaf, sizeof leaf, "convs.%d.%s", i, net->setup.conventions->weight);
+        parts[i] = kn_net_weight(net, layer, leaf, filter);
+    }
+    return kn_net_apply(net, "filter", &kn_op_concat, &(kn_attrs){.axis = 0}, parts, groups);
+}
+
+/* Whatever the stored form, the result has the type in `filter`. Compiling folds the steps away. */
+static kiln_value *bind_filter(kiln_net *net, const char *layer, kn_weight filter, int64_t groups) {
+    const kn_conventions *leaves = net->setup.conventions;
+    if (groups > 1 && leaves->grouped_filter == KN_FILTER_PER_GROUP)
+        return join_groups(net, layer, filter, (int)groups);
+    bool is_depthwise = groups > 1 && filter.type.dims[0] == groups && filter.type.dims[1] == 1;
+    if (!is_depthwise || leaves->grouped_filter != KN_FILTER_DEPTHWISE_ROW)
+        return kn_net_weight(net, layer, leaves->weight, filter);
+
+    kn_weight row = filter;
+    row.type.dims[0] = 1;
+    row.type.dims[1] = groups;
+    kiln_value *inputs[2] = {kn_net_weight(net, layer, leaves->weight, row)};
+    inputs[1] = kn_net_data(net, "filter_shape", &(kn_type){KILN_INT64, 1, {4}}, filter.type.dims);
+    return kn_net_apply(net, "filter", &kn_op_reshape, NULL, inputs, 2);
+}
+
 kiln_value *kn_conv2d(kiln_value *x, const char *name, const kiln_conv_options *options,
                       int auto_pad) {
     kiln_conv_options conv;
@@ -112,7 +142,7 @@ kiln_value *kn_conv2d(kiln_value *x, const char *name, const kiln_conv_options *
         .type = {KILN_FLOAT32, 4, {conv.channels, depth, kernel[0], kernel[1]}},
         .spread = spread_for(2, (double)depth * (double)kernel[0] * (double)kernel[1]),
     };
-    kiln_value *inputs[3] = {x, kn_net_weight(x->net, name, leaves->weight, filter)};
+    kiln_value *inputs[3] = {x, bind_filter(x->net, name, filter, attrs.window.group)};
     if (conv.bias)
         inputs[2] = kn_net_weight(x->net, name, leaves->bias, vector(conv.channels, 0, 0.125f));
     return kn_net_apply(x->net, name, &kn_op_conv, &attrs, inputs, conv.bias ? 3 : 2);

@@ -17,15 +17,7 @@ const kn_conventions kn_torch_conventions = {
     .slope = "weight",
 };
 
-const kn_conventions kn_mindspore_conventions = {
-    .weight = "weight",
-    .bias = "bias",
-    .scale = "gamma",
-    .shift = "beta",
-    .mean = "moving_mean",
-    .variance = "moving_variance",
-    .slope = "w",
-};
+const kn_conventions kn_mindspore_conventions = {KN_MINDSPORE_LEAVES};
 
 const kn_conventions kn_paddle_conventions = {
     .weight = "weight",

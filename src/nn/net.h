@@ -11,6 +11,13 @@
 #include "nn/binder.h"
 #include "runtime/eager.h"
 
+/* How the filter of a convolution with several groups is stored. */
+typedef enum kn_grouped_filter {
+    KN_FILTER_WHOLE,         /* [out, in / groups, height, width] */
+    KN_FILTER_PER_GROUP,     /* one for each group G, in the layer "convs.G" */
+    KN_FILTER_DEPTHWISE_ROW, /* a depthwise one as [1, channels, height, width] */
+} kn_grouped_filter;
+
 /* How a framework names and lays out the weights of its layers. */
 typedef struct kn_conventions {
     const char *weight, *bias;                   /* convolution and dense */
@@ -18,7 +25,12 @@ typedef struct kn_conventions {
     const char *counter;                         /* batch norm; ignored, and may be NULL */
     const char *slope;                           /* PReLU */
     bool dense_is_transposed;                    /* [in, out] in place of [out, in] */
+    kn_grouped_filter grouped_filter;
 } kn_conventions;
+
+#define KN_MINDSPORE_LEAVES                                                                        \
+    .weight = "weight", .bias = "bias", .scale = "gamma", .shift = "beta", .mean = "moving_mean",  \
+    .variance = "moving_variance", .slope = "w"
 
 extern const kn_conventions kn_torch_conventions, kn_mindspore_conventions, kn_paddle_conventions;
 

@@ -29,14 +29,19 @@ static bool parse_number(const char *text, double *number) {
     return count > 0;
 }
 
-bool kn_network_has(const kn_network *network, const kn_origin *origin) {
-    for (const char *name = network->origins; name && *name; name += strspn(name, " ")) {
-        size_t length = strcspn(name, " ");
-        if (length == strlen(origin->name) && strncmp(name, origin->name, length) == 0)
+/* No list stands for every name. */
+static bool is_listed(const char *list, const char *name) {
+    for (const char *word = list; word && *word; word += strspn(word, " ")) {
+        size_t length = strcspn(word, " ");
+        if (length == strlen(name) && strncmp(word, name, length) == 0)
             return true;
-        name += length;
+        word += length;
     }
-    return !network->origins;
+    return !list;
+}
+
+bool kn_network_has(const kn_network *network, const kn_origin *origin) {
+    return is_listed(network->origins, origin->name) && is_listed(origin->networks, network->name);
 }
 
 static kiln_status set_origin(kn_design *design, const char *name) {
@@ -178,15 +183,24 @@ kiln_status kn_design_find(const char *name, kn_design *design) {
     return KILN_ERROR_UNSUPPORTED;
 }
 
+kn_ends kn_design_ends(const kn_design *design, int height, int width) {
+    kn_ends ends = {(int)design->values[KN_OPTION_IN_CHANNELS], height, width, true,
+                    design->values[KN_OPTION_CLASSES] > 0 ? "logits" : "features"};
+    if (design->family->adjust_ends)
+        design->family->adjust_ends(design, &ends);
+    return ends;
+}
+
 kiln_status kn_design_build(const kn_design *design, kn_net_setup setup, int height, int width,
                             kiln_net **net) {
     setup.name = design->network->name;
     setup.conventions = design->origin->conventions;
     KN_TRY(kn_net_create(&setup, net));
+    kn_ends ends = kn_design_ends(design, height, width);
     char shape[64];
-    (void)snprintf(shape, sizeof shape, "%s,%d,%d,%d", setup.is_sketch ? "1" : "N",
-                   (int)design->values[KN_OPTION_IN_CHANNELS], height, width);
+    (void)snprintf(shape, sizeof shape, "%s,%d,%d,%d", setup.is_sketch ? "1" : "N", ends.channels,
+                   ends.height, ends.width);
     kiln_value *y = design->family->define(design, kiln_input(*net, "input", KILN_FLOAT32, shape));
-    kiln_output(*net, design->values[KN_OPTION_CLASSES] > 0 ? "logits" : "features", y);
+    kiln_output(*net, ends.output, y);
     return KILN_OK;
 }

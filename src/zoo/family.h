@@ -47,6 +47,9 @@ typedef struct kn_origin {
     kiln_value *(*activation)(kiln_value *x);
     /* What its checkpoints usually expect, as a timm `pretrained_cfg` object. */
     const char *preprocessing;
+    /* Where an origin builds the family's networks in different ways, it has a row for each way,
+     * next to each other, and this lists the row's networks, separated by spaces. */
+    const char *networks;
 } kn_origin;
 
 #define KN_TIMM_PREPROCESSING "{\"interpolation\": \"bicubic\", \"crop_pct\": 0.875}"
@@ -54,6 +57,9 @@ typedef struct kn_origin {
 /* The evaluation transform of the ImageNet scripts in MindSpore's model zoo, and of Paddle's. */
 #define KN_MINDSPORE_PREPROCESSING KN_TORCHVISION_PREPROCESSING
 #define KN_PADDLE_PREPROCESSING KN_TORCHVISION_PREPROCESSING
+/* Those of MindSpore's scripts that resize both sides to 256. */
+#define KN_MINDSPORE_SQUASHING                                                                     \
+    "{\"interpolation\": \"bilinear\", \"crop_pct\": 0.875, \"crop_mode\": \"squash\"}"
 
 typedef struct kn_network {
     const char *name;
@@ -81,6 +87,13 @@ typedef struct kn_picture {
     const char *preprocessing; /* as in kn_origin */
 } kn_picture;
 
+/* What goes in and comes out. */
+typedef struct kn_ends {
+    int channels, height, width;
+    bool takes_pictures;
+    const char *output; /* its name */
+} kn_ends;
+
 typedef struct kn_family {
     const char *name, *description;
     int image_size;
@@ -97,6 +110,9 @@ typedef struct kn_family {
     kn_picture (*picture)(const kn_design *design);
     /* Other sizes of input need other layers, so the network is defined at the size asked for. */
     bool depends_on_size;
+    /* May be NULL. Changes the ends that a classifier has: pictures in, and "logits" out, or
+     * without classes "features". */
+    void (*adjust_ends)(const kn_design *design, kn_ends *ends);
 } kn_family;
 
 static inline kn_picture kn_design_picture(const kn_design *design) {

@@ -1,4 +1,6 @@
 /* The zoo as a JSON document, which docs/json.md describes. */
+#include <string.h>
+
 #include "netkiln/model.h"
 #include "zoo/document.h"
 #include "zoo/zoo.h"
@@ -25,9 +27,12 @@ json_t *kn_design_json(const kn_design *design, bool departures) {
 /* Those of `network`, or of the whole family if that is NULL. */
 static json_t *origins_json(const kn_family *family, const kn_network *network) {
     json_t *origins = json_array();
+    const char *listed = "";
     for (const kn_origin *origin = family->origins; origin->name; origin++)
-        if (!network || kn_network_has(network, origin))
-            kn_json_append(&origins, json_string(origin->name));
+        if ((!network || kn_network_has(network, origin)) && strcmp(origin->name, listed) != 0) {
+            listed = origin->name;
+            kn_json_append(&origins, json_string(listed));
+        }
     return origins;
 }
 

@@ -21,6 +21,9 @@ kiln_status kn_design_set(kn_design *design, const char *const *settings);
  * runs out. */
 json_t *kn_design_json(const kn_design *design, bool departures);
 
+/* For pictures of this size. */
+kn_ends kn_design_ends(const kn_design *design, int height, int width);
+
 /* Runs the definition in a new net, on the input "input" with a dynamic batch, or a batch of one in
  * a sketch. The setup's name and conventions are left out. A fault in the definition or the weights
  * stays in the net. */
