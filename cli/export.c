@@ -1,5 +1,6 @@
 /* netkiln export */
 #include <string.h>
+#include <strings.h>
 
 #include "interrupt.h"
 #include "source.h"
@@ -59,17 +60,44 @@ static void print_report(const json_t *report) {
     print_wrapped(string_field(report, "proves"));
 }
 
-static exit_status export_model(const kiln_model *model, const options *given) {
-    size_t told = 0;
-    while (kiln_model_note(model, told))
-        note("%s", kiln_model_note(model, told++));
+static bool holds_weights_alone(const char *path) {
+    static const char *const extensions[] = {".safetensors", ".ckpt", ".pdparams", ".npz"};
+    const char *dot = strrchr(path, '.');
+    for (size_t i = 0; dot && i < COUNT(extensions); i++)
+        if (strcasecmp(dot, extensions[i]) == 0)
+            return true;
+    return false;
+}
 
-    clean_up_on_interrupt(given->output);
+/* A model's notes come first, since they often explain a failed check. `*told` counts them. */
+static exit_status write_file(const options *given, char **report, size_t *told) {
+    const char *source = given->operands.words[0];
+    kiln_open_options opening = open_options(given);
     const kiln_export_options *exporting =
         KILN_OPTIONS(kiln_export_options, .expect = given->expect, .opset = given->opset,
                      .threads = given->threads, .skip_verify = given->no_verify);
+    if (holds_weights_alone(given->output)) {
+        clean_up_on_interrupt(given->output);
+        return check(kiln_export_weights(source, &opening, given->output, exporting, report));
+    }
+    kiln_model *model;
+    TRY(check(kiln_model_open(source, &opening, &model)));
+    while (kiln_model_note(model, *told))
+        note("%s", kiln_model_note(model, (*told)++));
+    clean_up_on_interrupt(given->output);
+    exit_status status = check(kiln_model_export(model, given->output, exporting, report));
+    kiln_model_free(model);
+    return status;
+}
+
+static exit_status export(const options *given) {
+    if (!given->output)
+        return FAIL(EXIT_BAD_USAGE, "export needs a file to write: add -o FILE.onnx");
+    if (given->expect && given->no_verify)
+        return FAIL(EXIT_BAD_USAGE, "--no-verify would skip the check that --expect asks for");
     char *text;
-    TRY(check(kiln_model_export(model, given->output, exporting, &text)));
+    size_t told = 0;
+    TRY(write_file(given, &text, &told));
     json_t *report = adopt_json(text);
     const json_t *notes = json_object_get(report, "notes");
     for (; told < json_array_size(notes); told++) /* the list begins with the model's own */
@@ -82,25 +110,13 @@ static exit_status export_model(const kiln_model *model, const options *given) {
     return EXIT_DONE;
 }
 
-static exit_status export(const options *given) {
-    if (!given->output)
-        return FAIL(EXIT_BAD_USAGE, "export needs a file to write: add -o FILE.onnx");
-    if (given->expect && given->no_verify)
-        return FAIL(EXIT_BAD_USAGE, "--no-verify would skip the check that --expect asks for");
-    kiln_open_options opening = open_options(given);
-    kiln_model *model;
-    TRY(check(kiln_model_open(given->operands.words[0], &opening, &model)));
-    exit_status status = export_model(model, given);
-    kiln_model_free(model);
-    return status;
-}
-
 const command export_command = {
     .id = EXPORT,
     .name = "export",
     .synopsis = "SOURCE -o FILE [OPTIONS]",
     .summary = "write a model file, and check that it computes the same thing",
-    .description = "Writes SOURCE as .onnx, or its weights alone as .safetensors or .npz.\n"
+    .description = "Writes SOURCE as .onnx, or its weights alone as .safetensors, .ckpt,\n"
+".pdparams or .npz, which also works for weights that fit no network.\n"
                    "The new file is read back and run beside the source, and takes its name\n"
                    "only if they agree. If they do not, the exit status is 3. A failure leaves\n"
                    "no file, and an existing one untouched.",

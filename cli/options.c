@@ -18,7 +18,7 @@ typedef struct option {
     const char *help;
 } option;
 
-enum { OPENS = EXPORT | RUN | INSPECT | BENCH, EVERY = OPENS | ZOO };
+enum { OPENS = EXPORT | RUN | COMPARE | INSPECT | BENCH, EVERY = OPENS | ZOO };
 #define AT(member) offsetof(options, member)
 
 /* A name appears twice where two commands need different help for it. */
@@ -31,6 +31,10 @@ static const option known_options[] = {
      "inputs, and the outputs that the file must give"},
     {"--no-verify", NULL, NULL, FLAG, EXPORT, AT(no_verify), "write the file without checking it"},
     {"--top", NULL, "K", NUMBER, RUN, AT(top), "show the K likeliest classes (default: 5)"},
+    {"--similarity", NULL, NULL, FLAG, RUN, AT(similarity),
+     "the cosine between the first input's output and each other's"},
+    {"--input", NULL, "FILE", TEXT, COMPARE, AT(input), "an image, .npy or .npz (default: seeded noise)"},
+    {"--tolerance", NULL, "ERROR", TEXT, COMPARE, AT(tolerance), "the largest error that passes (default: 1e-4)"},
     {"--layers", NULL, NULL, FLAG, INSPECT, AT(layers), "list every layer"},
     {"--tensors", NULL, NULL, FLAG, INSPECT, AT(tensors), "list every stored tensor"},
     {"--runs", NULL, "N", NUMBER, BENCH, AT(runs), "timed runs (default: about a second's worth)"},
@@ -51,7 +55,7 @@ static const option known_options[] = {
     {"--device", NULL, "NAME", TEXT, RUN | BENCH, AT(device), "where to run (default: cpu)"},
     {"--mode", NULL, "MODE", MODE, RUN | BENCH, AT(mode),
      "fast (default), exact, eager or reference"},
-    {"--threads", NULL, "N", NUMBER, EXPORT | RUN | BENCH, AT(threads),
+    {"--threads", NULL, "N", NUMBER, EXPORT | RUN | COMPARE | BENCH, AT(threads),
      "threads (default: every CPU the process may use)"},
     {"--json", NULL, NULL, FLAG, EVERY & ~RUN, AT(json), "print one JSON document"},
     {"--json", NULL, NULL, FLAG, RUN, AT(json), "print one line of JSON for each input"},
@@ -208,7 +212,7 @@ exit_status parse_options(const command *self, char *const *words, options *give
         return EXIT_DONE;
     if (count < self->fewest_operands)
         return FAIL(EXIT_BAD_USAGE, "%s is missing\nusage: netkiln %s %s",
-                    count ? "INPUT" : "SOURCE", self->name, self->synopsis);
+                    !count ? "SOURCE" : self->id == RUN ? "INPUT" : "the second SOURCE", self->name, self->synopsis);
     if (count > self->most_operands)
         return FAIL(EXIT_BAD_USAGE, "unexpected argument '%s'\nusage: netkiln %s %s",
                     given->operands.words[self->most_operands], self->name, self->synopsis);

@@ -13,11 +13,11 @@ typedef struct word_list {
 /* Zero stands for an option that was not given. */
 typedef struct options {
     word_list operands, settings, shapes, drop_prefixes, strip_prefixes, renames;
-    const char *output, *arch, *expect, *device;
+    const char *output, *arch, *expect, *device, *input, *tolerance;
     int batch, opset, threads, top, runs;
     int mode;    /* a kiln_mode */
     int weights; /* a kiln_weights */
-    bool no_verify, profile, layers, tensors, json, help;
+    bool no_verify, profile, layers, tensors, similarity, json, help;
 } options;
 
 /* Each option lists the commands that take it. */
@@ -27,6 +27,7 @@ typedef enum command_id {
     INSPECT = 1 << 2,
     BENCH = 1 << 3,
     ZOO = 1 << 4,
+    COMPARE = 1 << 5,
 } command_id;
 
 typedef struct command {
@@ -39,7 +40,7 @@ typedef struct command {
     exit_status (*run)(const options *given);
 } command;
 
-extern const command export_command, run_command, inspect_command, bench_command, zoo_command;
+extern const command export_command, run_command, compare_command, inspect_command, bench_command, zoo_command;
 
 /* Indexed by kiln_mode. */
 extern const char *const mode_names[];

@@ -9,8 +9,15 @@
 #include "inputs.h"
 #include "interrupt.h"
 #include "results.h"
+#include "similarity.h"
 #include "stack.h"
 #include "text.h"
+
+/* What outlives the run of one input. */
+typedef struct history {
+    output_stack outputs;
+    similarity embeddings;
+} history;
 
 /* Finds a mistyped -o before the work, which on a large folder is long. */
 static exit_status check_destination(const char *path) {
@@ -24,19 +31,21 @@ static exit_status check_destination(const char *path) {
 }
 
 static exit_status run_one(engine *self, const input_file *file, const options *given,
-                           output_stack *kept, json_t *document) {
+                           history *kept, json_t *document) {
     TRY(load_input(self, file));
     if (kiln_session_run(self->session, self->inputs, self->input_count) != KILN_OK)
         return FAIL(EXIT_BAD_INPUT, "%s: %s", file->path, kiln_last_error());
     if (given->output)
-        TRY(stack_push(kept, self, file->path));
+        TRY(stack_push(&kept->outputs, self, file->path));
+    if (given->similarity)
+        TRY(measure_similarity(&kept->embeddings, self, file->path, document));
     return describe_results(self, given->top, document);
 }
 
 static bool run_and_print(engine *self, const input_file *file, const options *given,
-                          output_stack *kept) {
+                          history *kept) {
     json_t *document = must(
-        json_pack("{so s[] sn sn}", "input", text_json(file->path), "outputs", "top", "error"));
+        json_pack("{so s[] sn sn sn}", "input", text_json(file->path), "outputs", "top", "similarity", "error"));
     bool done = run_one(self, file, given, kept, document) == EXIT_DONE;
     if (!done)
         set_field(document, "error", text_json(last_error()));
@@ -47,16 +56,21 @@ static bool run_and_print(engine *self, const input_file *file, const options *g
         print_json(json_incref(document));
     else if (done)
         print_results(document);
+    if (!given->json && done && json_is_number(json_object_get(document, "similarity")))
+        print_line("  cosine similarity to %s: %.4f", kept->embeddings.first_path,
+                   number_field(document, "similarity"));
     json_decref(document);
     return done;
 }
 
 static exit_status run_all(engine *self, const input_list *list, const options *given,
-                           output_stack *kept) {
+                           history *kept) {
+    if (given->similarity && list->count < 2)
+        return FAIL(EXIT_BAD_USAGE, "--similarity needs two inputs or more");
     size_t failed = 0;
     for (size_t i = 0; i < list->count; i++) {
         failed += !run_and_print(self, &list->files[i], given, kept);
-        if (!flush_output())
+        if (!flush_output() || (given->similarity && !kept->embeddings.first))
             return EXIT_BAD_INPUT;
     }
     /* With rows missing, nobody could tell which row belongs to which input. */
@@ -69,7 +83,7 @@ static exit_status run_all(engine *self, const input_list *list, const options *
     if (!given->output)
         return EXIT_DONE;
     clean_up_on_interrupt(given->output);
-    return stack_save(kept, self->model, given->output);
+    return stack_save(&kept->outputs, self->model, given->output);
 }
 
 static exit_status run(const options *given) {
@@ -77,14 +91,15 @@ static exit_status run(const options *given) {
         TRY(check_destination(given->output));
     engine self;
     input_list list = {0};
-    output_stack kept = {0};
+    history kept = {0};
     exit_status status = engine_open(&self, given);
     if (status == EXIT_DONE) {
         for (size_t i = 1; i < given->operands.count; i++)
             add_input(&list, given->operands.words[i]);
         status = run_all(&self, &list, given, &kept);
     }
-    stack_free(&kept);
+    stack_free(&kept.outputs);
+    kiln_tensor_release(kept.embeddings.first);
     free_inputs(&list);
     engine_close(&self);
     return status;
@@ -101,6 +116,7 @@ const command run_command = {
                    "reported, the rest still run, and the exit status is 1.",
     .examples = "netkiln run resnet18.onnx cat.jpg\n"
                 "netkiln run resnet18.onnx photos/ --top 1 --json\n"
+                "netkiln run face.ckpt anna1.jpg anna2.jpg --similarity\n"
                 "netkiln run model.onnx inputs.npz -o outputs.npz",
     .fewest_operands = 2,
     .most_operands = SIZE_MAX,

@@ -15,15 +15,19 @@ kiln_open_options open_options(const options *given) {
 .renames = given->renames.words};
 }
 
+engine engine_of(kiln_model *model) {
+    size_t count = kiln_model_input_count(model);
+    return (engine){.model = model, .inputs = must(calloc(count + 1, sizeof(kiln_tensor *))), .input_count = count};
+}
+
 exit_status engine_open(engine *self, const options *given) {
     *self = (engine){0};
     kiln_open_options opening = open_options(given);
     TRY(check(kiln_model_open(given->operands.words[0], &opening, &self->model)));
+    *self = engine_of(self->model);
     for (size_t i = 0; kiln_model_note(self->model, i); i++)
         note("%s", kiln_model_note(self->model, i));
 
-    self->input_count = kiln_model_input_count(self->model);
-    self->inputs = must(calloc(self->input_count + 1, sizeof *self->inputs));
     const kiln_plan_options *planning =
         KILN_OPTIONS(kiln_plan_options, .device = given->device, .mode = (kiln_mode)given->mode,
                      .threads = given->threads);

@@ -15,6 +15,8 @@ typedef struct engine {
     size_t input_count;
 } engine;
 
+/* An engine that holds inputs but has no session. It takes the model, which may be NULL. */
+engine engine_of(kiln_model *model);
 /* Opens the first operand and prints the model's notes. Close the engine after a failure too. */
 exit_status engine_open(engine *self, const options *given);
 void engine_clear_inputs(engine *self);

@@ -94,4 +94,26 @@ typedef struct kiln_export_options {
 KILN_API kiln_status kiln_model_export(const kiln_model *model, const char *path,
                                        const kiln_export_options *options, char **report);
 
+/* Opens `source` and exports its weights alone, as kiln_model_export does. It also takes a
+ * checkpoint that fits no network, whose weights it writes unwrapped but otherwise as stored. */
+KILN_API kiln_status kiln_export_weights(const char *source, const kiln_open_options *open_options,
+                                         const char *path, const kiln_export_options *options,
+                                         char **report);
+
+typedef struct kiln_compare_options {
+    size_t struct_size;
+    /* In the first model's order; seeded noise by default. */
+    kiln_tensor *const *inputs;
+    size_t input_count;
+    int threads;
+    /* The largest error that counts as agreement: 1e-4 by default, and none if negative. */
+    double tolerance;
+} kiln_compare_options;
+
+/* Runs both models on the same inputs. The JSON document gives the error of each output of
+ * `second` against `first` and, if they differ, the first layer that diverges. Outputs that differ
+ * are an answer and not a failure: read the field "agree". */
+KILN_API kiln_status kiln_model_compare(const kiln_model *first, const kiln_model *second,
+                                        const kiln_compare_options *options, char **report);
+
 #endif

@@ -16,6 +16,24 @@ kiln_status kn_json_load(kn_arena *arena, const char *path, json_t **root);
  * JSON's null. */
 json_t *kn_json_text(const char *text);
 
+/* These two build a document with one check at the end. Each takes over `item`, which may be NULL.
+ * A container that cannot take it is released and becomes NULL, json_pack passes a NULL on, and
+ * kn_json_finish reports it. */
+
+static inline void kn_json_append(json_t **array, json_t *item) {
+    if (json_array_append_new(*array, item) != 0) {
+        json_decref(*array);
+        *array = NULL;
+    }
+}
+
+static inline void kn_json_set(json_t **object, const char *key, json_t *item) {
+    if (json_object_set_new(*object, key, item) != 0) {
+        json_decref(*object);
+        *object = NULL;
+    }
+}
+
 /* Serialises `root` on one line, for kn_free, and releases it. A NULL root, which is how
  * Jansson's builders fail, gives KILN_ERROR_MEMORY. */
 kiln_status kn_json_finish(json_t *root, char **text);

@@ -6,7 +6,6 @@
 #include "model/open.h"
 #include "vision/labels.h"
 #include "vision/preprocess.h"
-#include "zoo/document.h"
 
 static kiln_status set_text(kn_graph *graph, const char *key, char *text) {
     kiln_status status = kn_graph_set_metadata(graph, key, text);

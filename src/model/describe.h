@@ -3,9 +3,9 @@
 #ifndef KN_MODEL_DESCRIBE_H
 #define KN_MODEL_DESCRIBE_H
 
+#include "base/json.h"
 #include "graph/graph.h"
 #include "nn/notes.h"
-#include "zoo/document.h"
 
 /* Null for a rank below 0, which is how an unknown one reads. */
 json_t *kn_describe_shape(const kn_type *type, const kn_symbols *symbols);

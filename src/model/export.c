@@ -3,14 +3,15 @@
 
 #include "formats/formats.h"
 #include "model/describe.h"
-#include "model/model.h"
+#include "model/open.h"
+#include "model/unwrap.h"
 #include "model/verify.h"
 #include "passes/passes.h"
 #include "tensor/compare.h"
 
 typedef struct transaction {
     kn_arena arena;
-    const kiln_model *model;
+    const kiln_model *model; /* it has notes and weights but no graph if they fit no network */
     kiln_export_options options;
     const kn_format *format;
     kn_writer writer;
@@ -129,7 +130,7 @@ static json_t *report_json(const transaction *self) {
     kn_json_set(&root, "outputs", kn_describe_outputs(graph));
     kn_json_set(&root, "node_count", json_integer((json_int_t)self->node_count));
     kn_json_set(&root, "tensor_count", json_integer((json_int_t)self->tensor_count));
-    kn_json_set(&root, "seeded", json_boolean(kn_model_is_seeded(self->model)));
+    kn_json_set(&root, "seeded", json_boolean(self->model->graph && kn_model_is_seeded(self->model)));
     kn_json_set(&root, "verified", json_boolean(verified));
     kn_json_set(&root, "tolerance",
                 verified ? json_real(graph ? KN_FLOAT32_TOLERANCE : 0) : json_null());
@@ -176,5 +177,44 @@ kiln_status kiln_model_export(const kiln_model *model, const char *path,
         kiln_string_free(*report);
         *report = NULL;
     }
+    return status;
+}
+
+/* A network that the user asked for has to fit. */
+static bool is_convertible(const kn_opening *opening, kiln_status status) {
+    const kiln_open_options *options = &opening->options;
+    return (status == KILN_ERROR_WEIGHTS || status == KILN_ERROR_UNSUPPORTED) &&
+           kiln_dict_count(opening->weights) && !opening->model->graph && !options->arch &&
+           !(options->settings && options->settings[0]);
+}
+
+static kiln_status open_weights(kn_opening *opening, const char *source,
+                                const kiln_open_options *options) {
+    kiln_status status = kn_open(opening, source, options);
+    if (status == KILN_OK || !is_convertible(opening, status))
+        return status;
+    kiln_model *model = opening->model;
+    KN_TRY(KN_NOTE(&model->notes, "the weights fit no network in the zoo, so nothing shows that "
+                                  "they are complete; their types and layout stay as stored"));
+    return kn_unwrap_known_prefixes(opening->weights, &model->notes, &model->weights);
+}
+
+kiln_status kiln_export_weights(const char *source, const kiln_open_options *open_options,
+                                const char *path, const kiln_export_options *options,
+                                char **report) {
+    if (report)
+        *report = NULL;
+    KN_REQUIRE_ARGUMENT(source);
+    KN_REQUIRE_ARGUMENT(path);
+    const kn_format *format;
+    KN_TRY(kn_format_for_path(path, &format));
+    KN_REQUIRE(!format->write_graph, KILN_ERROR_ARGUMENT,
+               "%s would be %s, not weights alone; kiln_model_export writes those", path,
+               format->description);
+    kn_opening opening = {.wants_tensors = true};
+    kiln_status status = open_weights(&opening, source, open_options);
+    if (status == KILN_OK)
+        status = kiln_model_export(opening.model, path, options, report);
+    kn_opening_close(&opening);
     return status;
 }

@@ -217,7 +217,7 @@ kiln_status kiln_inspect(const char *source, const kiln_open_options *options, c
     KN_REQUIRE_ARGUMENT(json);
     *json = NULL;
     KN_REQUIRE_ARGUMENT(source);
-    kn_opening opening = {.is_inspecting = true};
+    kn_opening opening = {.wants_tensors = true};
     kiln_status status = kn_open(&opening, source, options);
     findings self = {.opening = &opening, .tensors = opening.stored};
     status = status == KILN_OK ? examine_model(&self) : examine_refusal(&self, status);

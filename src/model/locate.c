@@ -46,7 +46,7 @@ static kiln_status fetch_graph_instead(kn_opening *opening, kn_hub_repo *repo) {
             return kn_fail(status, "%s\nlooking for an ONNX file instead: %s", refusal,
                            kiln_last_error());
     }
-    KN_REQUIRE(opening->path || opening->is_inspecting, KILN_ERROR_UNSUPPORTED, "%s", refusal);
+    KN_REQUIRE(opening->path || opening->wants_tensors, KILN_ERROR_UNSUPPORTED, "%s", refusal);
     return KILN_OK;
 }
 

@@ -11,7 +11,7 @@ typedef struct kn_opening {
     kn_arena arena;
     const char *source;
     kiln_open_options options;
-    bool is_inspecting; /* so weights are worth fetching even if they cannot run */
+    bool wants_tensors; /* so weights are worth fetching even if they cannot run */
     const char *path, *config_path;
     kn_file *file;
     const kn_format *format; /* NULL for "zoo:" */
@@ -22,7 +22,7 @@ typedef struct kn_opening {
     kiln_model *model; /* holds the notes from the start */
 } kn_opening;
 
-/* `opening` starts as zeros, but for `is_inspecting`. Close it whatever the outcome. */
+/* `opening` starts as zeros, but for `wants_tensors`. Close it whatever the outcome. */
 kiln_status kn_open(kn_opening *opening, const char *source, const kiln_open_options *options);
 void kn_opening_close(kn_opening *opening);
 

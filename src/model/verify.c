@@ -121,6 +121,15 @@ static kiln_status run(const kn_verifier *verifier, kiln_session *session,
     return KILN_OK;
 }
 
+kiln_status kn_verifier_run(const kn_verifier *verifier, kiln_tensor *const *inputs,
+                            kiln_tensor ***outputs) {
+    kiln_session *session;
+    KN_TRY(open_session(verifier->source, verifier->threads, &session));
+    kiln_status status = run(verifier, session, inputs, outputs);
+    kiln_session_free(session);
+    return status;
+}
+
 static kiln_status require_finite(const kn_graph *graph, kiln_tensor *const *outputs) {
     for (size_t i = 0; i < graph->outputs.count; i++) {
         const kiln_tensor *output = outputs[i];
@@ -136,7 +145,7 @@ static kiln_status require_finite(const kn_graph *graph, kiln_tensor *const *out
 
 /* Tries sizes for the dynamic dimensions until the source accepts one, and runs the first row. */
 static kiln_status run_first_row(trial *self, kiln_session *session, kiln_tensor ***outputs) {
-    static const int64_t usual[] = {64, 224, 3, 1};
+    static const int64_t usual[] = KN_USUAL_SIZES;
     KN_TRY(find_batch(self));
     const char *text = kn_graph_metadata(self->verifier->source, KN_PREPROCESS_KEY);
     kn_preprocess pictures;

@@ -5,6 +5,9 @@
 #include "graph/graph.h"
 #include "nn/notes.h"
 
+/* What is tried, in turn, for a dynamic dimension other than the batch. */
+#define KN_USUAL_SIZES {64, 224, 3, 1}
+
 /* One comparison that passed; docs/json.md has the meaning of each field. */
 typedef struct kn_check {
     const char *against, *output;
@@ -28,6 +31,10 @@ typedef struct kn_verifier {
 
 /* Reads the inputs and the original framework's outputs from a file of named tensors. */
 kiln_status kn_verifier_expect(kn_verifier *verifier, const char *path);
+
+/* Runs the source once, in the exact mode. The outputs belong to the arena. */
+kiln_status kn_verifier_run(const kn_verifier *verifier, kiln_tensor *const *inputs,
+                            kiln_tensor ***outputs);
 
 /* Runs the source and then `written`, never both at once, and records each comparison. One that
  * fails gives KILN_ERROR_MISMATCH. */

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "netkiln/model.h"
-#include "zoo/document.h"
 #include "zoo/zoo.h"
 
 static json_t *value_json(const kn_option *option, double value) {
