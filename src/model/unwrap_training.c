@@ -5,15 +5,37 @@
 #include "base/util.h"
 #include "model/unwrap.h"
 
-/* Whatever lies under one of these. MindSpore names an optimiser's slot "SLOT.WEIGHT". */
-static const char *const groups[] = {
-    "moments",        "moment1",          "moment2",          "adam_m",
-    "adam_v",         "lamb_m",           "lamb_v",           "vhat",
-    "accu_grads",     "optimizer_states", "optimizer_state",  "optimizer_state_dict",
-    "opt_state_dict", "optim_state_dict", "param_groups",     "master_weights",
-    "LR_Scheduler",   "lr_scheduler",     "lr_schedulers",    "scheduler_state_dict",
-    "amp_scaler",     "grad_scaler",      "loss_scaler",      "loss_scaling_manager",
-    "rng_state",      "rng_states",       "scaler_state_dict", NULL};
+/* Whatever lies under one of these. MindSpore names an optimiser's slot "SLOT.WEIGHT", and
+ * "margin_fc" holds the identities that its face network is trained to tell apart. */
+static const char *const groups[] = {"moments",
+                                     "moment1",
+                                     "moment2",
+                                     "adam_m",
+                                     "adam_v",
+                                     "lamb_m",
+                                     "lamb_v",
+                                     "vhat",
+                                     "accu_grads",
+                                     "optimizer_states",
+                                     "optimizer_state",
+                                     "optimizer_state_dict",
+                                     "opt_state_dict",
+                                     "optim_state_dict",
+                                     "param_groups",
+                                     "master_weights",
+                                     "LR_Scheduler",
+                                     "lr_scheduler",
+                                     "lr_schedulers",
+                                     "scheduler_state_dict",
+                                     "amp_scaler",
+                                     "grad_scaler",
+                                     "loss_scaler",
+                                     "loss_scaling_manager",
+                                     "margin_fc",
+                                     "rng_state",
+                                     "rng_states",
+                                     "scaler_state_dict",
+                                     NULL};
 
 /* Slots that count only beside the weight that they belong to. */
 static const char *const slots[] = {"accum",       "accum_update", "moment", "mean_grad",
@@ -26,18 +48,18 @@ static const char *const optimisers[] = {"optimizer", "optimiser", "optimizers",
 
 /* Single numbers, at any depth. */
 static const char *const counters[] = {
-    "global_step", "momentum",    "scale_sense", "loss_scale", "current_iterator_step",
-    "beta1_power", "beta2_power", "epoch_num",   "step_num",   "last_overflow_iterator_step",
+    "global_step", "momentum",    "scale_sense", "loss_scale",   "current_iterator_step",
+    "beta1_power", "beta2_power", "epoch_num",   "step_num",     "last_overflow_iterator_step",
     "n_averaged",  "cur_epoch",   "cur_step",    "weight_decay", NULL};
 
 /* The same, but only outside every module. */
-static const char *const loose_counters[] = {"epoch", "step", "iter", "iteration", "lr", "loss",
-                                             "initted", "updates", "acc", "acc1", "accuracy",
-                                             "metric", NULL};
+static const char *const loose_counters[] = {"epoch",    "step",    "iter",    "iteration", "lr",
+                                             "loss",     "initted", "updates", "acc",       "acc1",
+                                             "accuracy", "metric",  NULL};
 
 /* Paddle names a slot "WEIGHT_SLOT_0". */
-static const char *const paddle_slots[] = {"_moment1_",       "_moment2_",       "_moment2_max_",
-                                           "_velocity_",      "_beta1_pow_acc_", "_beta2_pow_acc_",
+static const char *const paddle_slots[] = {"_moment1_",    "_moment2_",       "_moment2_max_",
+                                           "_velocity_",   "_beta1_pow_acc_", "_beta2_pow_acc_",
                                            "_fp32_master_"};
 
 static bool is_among(const char *word, const char *const *words) {

@@ -1,9 +1,13 @@
 #include "zoo/face.h"
 
+#define EXCITATION_RATIO 16
+
 /* No activation follows a sum, so seeded activations grow with every block. Shortcuts below the
  * usual gain take that back, and hold networks of 4 to 98 blocks near unit size. */
-#define SHORTCUT_GAIN 0.625f
-#define EXCITATION_RATIO 16
+static float shortcut_gain(const kn_design *design) {
+    const kn_face_depth *depth = design->network->variant;
+    return depth->blocks[2] > 36 ? 0.5f : 0.625f;
+}
 
 static kiln_value *normalise(const kn_design *design, kiln_value *x, const char *name) {
     return kiln_batch_norm(x, name, design->origin->epsilon);
@@ -43,9 +47,9 @@ static kiln_value *block(const kn_design *design, kiln_value *x, kn_place place,
     kiln_value *shortcut = x;
     if (place.index == 0) {
         kiln_scope_enter(net, "%s", kn_place_name(names->shortcut, place).text);
-        shortcut =
-            kn_conv_norm(design, x, names->shortcut_unit,
-                         KILN_CONV(.channels = width, .kernel = 1, .stride = 2), SHORTCUT_GAIN);
+        shortcut = kn_conv_norm(design, x, names->shortcut_unit,
+                                KILN_CONV(.channels = width, .kernel = 1, .stride = 2),
+                                shortcut_gain(design));
         kiln_scope_leave(net);
     }
 
@@ -87,4 +91,9 @@ void kn_face_measure(kn_design *design, kn_checkpoint *checkpoint) {
                     (double)kn_measure(checkpoint, "conv1", leaves->weight, 1));
     kn_design_offer(design, KN_FACE_EMB_SIZE,
                     (double)kn_measure(checkpoint, names->dense, leaves->bias, 0));
+}
+
+void kn_face_ends(const kn_design *design, kn_ends *ends) {
+    (void)design;
+    ends->output = "embedding";
 }

@@ -50,5 +50,7 @@ typedef struct kn_face_parts {
 kiln_value *kn_face_define(const kn_design *design, kiln_value *x, kn_face_parts parts);
 /* Offers the options in KN_FACE_OPTIONS. */
 void kn_face_measure(kn_design *design, kn_checkpoint *checkpoint);
+/* Names the output "embedding". */
+void kn_face_ends(const kn_design *design, kn_ends *ends);
 
 #endif

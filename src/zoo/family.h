@@ -113,6 +113,8 @@ typedef struct kn_family {
     /* May be NULL. Changes the ends that a classifier has: pictures in, and "logits" out, or
      * without classes "features". */
     void (*adjust_ends)(const kn_design *design, kn_ends *ends);
+    /* May be NULL. Once a checkpoint fits, notes what it left open and what was assumed. */
+    kiln_status (*explain)(const kn_design *design, kn_checkpoint *checkpoint, kn_notes *notes);
 } kn_family;
 
 static inline kn_picture kn_design_picture(const kn_design *design) {

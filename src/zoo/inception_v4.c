@@ -66,6 +66,8 @@ typedef struct layout {
     const char *branches[MAX_BRANCHES];
     const char *short_fork[3], *long_fork[5];
     const char *head;
+    /* The batch norms before and after the head, which then ends in LogSoftmax; or NULL. */
+    const char *features_norm, *head_norm;
 } layout;
 
 static const layout timm_layout = {
@@ -78,6 +80,23 @@ static const layout timm_layout = {
     .short_fork = {"branch1_0", "branch1_1a", "branch1_1b"},
     .long_fork = {"branch2_0", "branch2_1", "branch2_2", "branch2_3a", "branch2_3b"},
     .head = "last_linear",
+};
+
+static const layout mindspore_layout = {
+    .unit = {"conv.conv", "conv.batchnorm"},
+    .stem_steps = {"features.0.conv2d_1a_3x3", "features.0.conv2d_2a_3x3",
+                   "features.0.conv2d_2b_3x3"},
+    .stem_scopes = {"features.0", "features.0", "features.0"},
+    .stem_branches = {{"mixed_3a_branch_0", "mixed_3a_branch_1"},
+                      {"mixed_4a_branch_0", "mixed_4a_branch_1"},
+                      {"mixed_5a_branch_0", "mixed_5a_branch_1"}},
+    .first_block = 1,
+    .branches = {"branch_0", "branch_1", "branch_2", "branch_3"},
+    .short_fork = {"branch_1", "branch_1_1", "branch_1_2"},
+    .long_fork = {"branch_2.0", "branch_2.1", "branch_2.2", "branch_2_1", "branch_2_2"},
+    .head = "softmax.dense",
+    .features_norm = "bn0",
+    .head_norm = "softmax.batchnorm",
 };
 
 static kiln_value *convolve(const kn_design *design, kiln_value *x, step conv) {
@@ -161,6 +180,19 @@ static kiln_value *stem(const kn_design *design, kiln_value *x) {
     return x;
 }
 
+static kiln_value *head(const kn_design *design, kiln_value *x) {
+    const layout *names = design->origin->layout;
+    int64_t classes = (int64_t)design->values[KN_OPTION_CLASSES];
+    if (!names->head_norm || !classes)
+        return kn_classify(design, x, names->head);
+    /* This one batch norm has an epsilon of its own. */
+    x = kiln_batch_norm(kiln_flatten(kiln_global_avg_pool(x)), names->features_norm, 1e-3f);
+    x = kiln_dense(x, names->head, KILN_DENSE(.features = classes));
+    x = kiln_batch_norm(x, names->head_norm, design->origin->epsilon);
+    return kn_net_apply(kiln_value_net(x), "log_softmax", &kn_op_log_softmax,
+                        &(kn_attrs){.axis = 1}, &x, 1);
+}
+
 static kiln_value *define(const kn_design *design, kiln_value *x) {
     static const struct {
         const branch *branches; /* NULL for Inception-C */
@@ -178,7 +210,7 @@ static kiln_value *define(const kn_design *design, kiln_value *x) {
             x = branches ? mix(design, x, names->branches, branches) : inception_c(design, x);
             kiln_scope_leave(net);
         }
-    return kn_classify(design, x, names->head);
+    return head(design, x);
 }
 
 static void measure(kn_design *design, kn_checkpoint *checkpoint) {
@@ -194,6 +226,9 @@ static const kn_origin origins[] = {
     {"timm", &kn_torch_conventions, &timm_layout, 1e-3f, KN_PAD_EXPLICIT, kiln_relu,
      "{\"input_size\": [3, 299, 299], \"interpolation\": \"bicubic\", \"crop_pct\": 0.875, "
      "\"mean\": [0.5, 0.5, 0.5], \"std\": [0.5, 0.5, 0.5]}"},
+    /* Its "same" padding is only ever used with odd kernels at stride 1, where it is symmetric. */
+    {"mindspore", &kn_mindspore_conventions, &mindspore_layout, 1e-5f, KN_PAD_EXPLICIT, kiln_relu,
+     "{\"input_size\": [3, 299, 299], \"interpolation\": \"bilinear\", \"crop_pct\": 1.0}"},
     {NULL},
 };
 

@@ -42,5 +42,6 @@ const kn_family kn_family_iresnet = {
     .origins = origins,
     .networks = networks,
     .define = define,
+    .adjust_ends = kn_face_ends,
     .measure = kn_face_measure,
 };

@@ -134,6 +134,8 @@ static kiln_status note_assumptions(const search *self, kn_notes *notes) {
                        "recognised %s from names and shapes; these cannot show changed strides, "
                        "padding or activations, so the usual ones are assumed",
                        design->network->name));
+    if (design->family->explain)
+        KN_TRY(design->family->explain(design, &self->best->sketch->binder.checkpoint, notes));
     if (design->origin_is_set)
         return KILN_OK;
     for (const kn_origin *other = design->origin + 1; other->name; other++)
