@@ -7,10 +7,13 @@ PYTHON ?= python3
 CMAKE_FLAGS ?=
 PYTEST_FLAGS ?=
 BENCH_FLAGS ?=
-# A Python that already has torch, torchvision, timm and scripts/requirements/test.txt.
-INTEROP_PYTHON ?=
+# For test-interop: the frameworks to test against, and Pythons that already have them.
+FRAMEWORKS ?= torch paddle mindspore
+TORCH_PYTHON ?=
+PADDLE_PYTHON ?=
+MINDSPORE_PYTHON ?=
 
-export PYTHON
+export PYTHON TORCH_PYTHON PADDLE_PYTHON MINDSPORE_PYTHON
 configure = cmake -S . -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
 run_ctest = ctest --output-on-failure --no-tests=error --parallel $$(nproc)
 
@@ -30,7 +33,7 @@ demo: all ## download ResNet-18, export and verify it, and classify a photo
 
 test-tools:
 	@scripts/install-packages.sh build test python
-	@scripts/make-venv.sh $(VENV) test
+	@scripts/make-venv.sh $(VENV) test data
 
 test: test-tools ## run the C and Python tests; needs no model hub
 	@$(configure) -B $(BUILD) -DKILN_BUILD_TESTS=ON
@@ -65,12 +68,8 @@ bench: all ## time netkiln beside ONNX Runtime and OpenVINO
 	@scripts/make-venv.sh $(VENV) bench
 	$(VENV)/bin/python bench/run.py --build $(BUILD) $(BENCH_FLAGS)
 
-test-interop: all ## compare with torch, torchvision and timm; needs the model hub
-ifeq ($(INTEROP_PYTHON),)
-	@scripts/make-interop-env.sh $(VENV)-interop
-endif
-	KILN_BUILD=$(BUILD) $(or $(INTEROP_PYTHON),$(VENV)-interop/bin/python) -m pytest \
-		tests/interop $(PYTEST_FLAGS)
+test-interop: all ## compare with PyTorch, Paddle and MindSpore; needs the model hub
+	KILN_BUILD=$(BUILD) scripts/test-interop.sh $(VENV) "$(FRAMEWORKS)" $(PYTEST_FLAGS)
 
 clean: ## remove what was built; keep the Python environments and downloaded models
 	rm -rf -- "$(BUILD)" "$(BUILD)-asan" "$(BUILD)-cross" .mypy_cache .pytest_cache .ruff_cache

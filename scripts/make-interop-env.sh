@@ -1,20 +1,21 @@
 #!/bin/sh
-# Usage: make-interop-env.sh FOLDER
-# Makes a Python environment with the real frameworks, for tests/interop.
+# Usage: make-interop-env.sh FOLDER FRAMEWORK
+# Makes a Python environment with torch, paddle or mindspore, for tests/interop.
 set -eu
 
 env=$1
+framework=$2
 scripts=$(dirname "$0")
 
 # conda-forge has a CPU build of torch. PyPI's brings several gigabytes of CUDA libraries.
-if command -v micromamba >/dev/null && [ ! -e "$env/pyvenv.cfg" ]; then
+if [ "$framework" = torch ] && command -v micromamba >/dev/null && [ ! -e "$env/pyvenv.cfg" ]; then
     if [ ! -e "$env/bin/python" ]; then
         echo "Creating an environment with torch, torchvision and timm in $env"
         micromamba create --yes --quiet --prefix "$(realpath -m "$env")" --channel conda-forge \
-            --file "$scripts/requirements/interop.txt" python=3.11 pip pytorch-cpu
+            --file "$scripts/requirements/torch.txt" python=3.11 pip pytorch-cpu
     fi
     "$scripts/make-venv.sh" "$env" test
 else
     "$scripts/install-packages.sh" python
-    "$scripts/make-venv.sh" "$env" test interop
+    "$scripts/make-venv.sh" "$env" test "$framework"
 fi

@@ -24,7 +24,8 @@ for group in "$@"; do
     wanted=$(cat "$requirements/$group.txt" "$requirements/pins.txt")
     [ "$wanted" != "$(cat "$venv/installed-$group.txt" 2>/dev/null)" ] || continue
     echo "Installing $requirements/$group.txt into $venv"
-    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
+    [ "$group" = data ] && alone=--no-deps || alone=
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check $alone \
         --requirement "$requirements/$group.txt" --constraint "$requirements/pins.txt"
     echo "$wanted" >"$venv/installed-$group.txt"
 done
