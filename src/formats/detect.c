@@ -133,9 +133,14 @@ bool kn_is_zip(const kn_file *file) {
     return STARTS_WITH(file, KN_ZIP_LOCAL);
 }
 
-/* The PROTO opcode and a protocol from 2 to 5. */
+/* The PROTO opcode and a protocol from 2 to 5. Earlier protocols have no header, so they are known
+ * by how a dict begins. */
 bool kn_is_pickle(const kn_file *file) {
-    return file->size >= 2 && file->data[0] == 0x80 && file->data[1] >= 2 && file->data[1] <= 5;
+    if (file->size >= 2 && file->data[0] == 0x80)
+        return file->data[1] >= 2 && file->data[1] <= 5;
+    return STARTS_WITH(file, "(dp0\n") || STARTS_WITH(file, "(dp1\n") ||
+           STARTS_WITH(file, "}q\0") || STARTS_WITH(file, "}q\1") ||
+           STARTS_WITH(file, "ccollections\nOrderedDict\n");
 }
 
 bool kn_is_torch(const kn_file *file) {
@@ -143,9 +148,25 @@ bool kn_is_torch(const kn_file *file) {
     static const char magic[] = "\x8A\x0A\x6C\xFC\x9C\x46\xF9\x20\x6A\xA8\x50\x19";
     if (kn_is_pickle(file))
         return memmem(file->data, KN_MIN(file->size, 32), magic, sizeof magic - 1) != NULL;
-    /* torch.save puts the pickle first, and TorchScript the tensors. */
+    /* The first entry's name is all that a truncated archive has. */
     kn_bytes name = kn_zip_first_name(file);
-    return kn_bytes_end_with(name, "/data.pkl") || kn_bytes_end_with(name, "/data/0");
+    return STARTS_WITH(file, "L119547037146038801333356L\n") ||
+           kn_bytes_end_with(name, "/data.pkl") || kn_bytes_end_with(name, "/data/0") ||
+           kn_zip_has_suffix(file, "/.data/serialization_id") || kn_zip_has_suffix(file, "/data/0");
+}
+
+bool kn_is_torchscript(const kn_file *file) {
+    return kn_zip_has_suffix(file, "/constants.pkl");
+}
+
+bool kn_is_torch_export(const kn_file *file) {
+    return kn_zip_has_suffix(file, "/archive_format") ||
+           kn_zip_has_suffix(file, "serialized_exported_program.json");
+}
+
+bool kn_is_shard_index(const kn_file *file) {
+    static const char key[] = "\"weight_map\"";
+    return kn_is_json(file) && memmem(file->data, KN_MIN(file->size, 1 << 20), key, sizeof key - 1);
 }
 
 /* A version string, and then the producer's name. */
@@ -161,13 +182,27 @@ bool kn_is_mindspore_checkpoint(const kn_file *file) {
     if (!next_is(&list, KN_PB_BYTES(1)))
         return false;
     kn_pb_reader entry = {list.bytes};
-    if (!next_is(&entry, KN_PB_BYTES(1)) || !is_text(entry.bytes) ||
-        !next_is(&entry, KN_PB_BYTES(2)))
+    if (!next_is(&entry, KN_PB_BYTES(1)) || !is_text(entry.bytes))
         return false;
+    bool is_cut = list.fault == KN_PB_TRUNCATED;
+    if (entry.rest.size == 0)
+        return is_cut;
+    if (!next_is(&entry, KN_PB_BYTES(2)))
+        return entry.tag == KN_PB_BYTES(3) && KN_BYTES_AT(entry.bytes, 0, "\x0A"); /* a map */
     kn_pb_reader tensor = {entry.bytes};
     while (next_is(&tensor, KN_PB_VARINT(1)))
         continue;
-    return tensor.tag == KN_PB_BYTES(2) && is_text(tensor.bytes);
+    return tensor.tag == KN_PB_BYTES(2) ? is_text(tensor.bytes) : is_cut && tensor.rest.size == 0;
+}
+
+/* A stage number, and then strategies or layouts, each a name and a message. */
+bool kn_is_mindspore_strategy(const kn_file *file) {
+    kn_pb_reader field = {kn_file_bytes(file)};
+    if (!next_is(&field, KN_PB_VARINT(1)) ||
+        (!next_is(&field, KN_PB_BYTES(2)) && field.tag != KN_PB_BYTES(3)))
+        return false;
+    kn_pb_reader item = {field.bytes};
+    return next_is(&item, KN_PB_BYTES(1)) && is_text(item.bytes) && next_is(&item, KN_PB_BYTES(2));
 }
 
 /* One magic number for each of AES-GCM, AES-CBC and SM4-CBC. */

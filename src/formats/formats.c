@@ -3,9 +3,11 @@
 #include "base/util.h"
 #include "formats/detect.h"
 #include "formats/onnx/onnx.h"
+#include "formats/shards.h"
 #include "formats/weights/weights.h"
 
 #define CONVERT "netkiln does not read that format; export the model as ONNX"
+#define SAVE_STATE_DICT "load it in PyTorch, and save its state_dict() or export it as ONNX"
 #define FETCH_AGAIN "copy or download it again"
 
 /* The first row that matches wins. Safetensors leads because it begins with a length, which can
@@ -18,6 +20,9 @@ static const kn_format formats[] = {
      .read_weights = kn_npz_read, .write_weights = kn_npz_write},
     {"npy", "a NumPy array", .extension = ".npy", .matches = kn_is_npy, .read_weights = kn_npy_read,
      .write_weights = kn_npy_write},
+    {"mindspore-strategy", "a MindSpore parallel-strategy file",
+     "it holds no weights; name the checkpoint that was saved with it",
+     .matches = kn_is_mindspore_strategy},
     {"onnx", "an ONNX model", .extension = ".onnx", .matches = kn_is_onnx,
      .read_graph = kn_onnx_read, .read_outline = kn_onnx_outline, .write_graph = kn_onnx_write},
     {"jpeg", "a JPEG image", .is_image = true, .matches = kn_is_jpeg},
@@ -29,26 +34,28 @@ static const kn_format formats[] = {
      .matches = kn_is_lfs_pointer},
     {"html", "an HTML page", "download the file itself and not the page that shows it",
      .matches = kn_is_html},
-    {"pytorch", "a PyTorch checkpoint",
-     "netkiln does not read that format; save the weights with safetensors.torch.save_file",
-     .matches = kn_is_torch},
-    {"pickle", "a Python pickle (such as Paddle's .pdparams)",
-     "netkiln does not read that format; save the weights as .safetensors or .npz",
-     .matches = kn_is_pickle},
+    {"torchscript", "a TorchScript archive", SAVE_STATE_DICT, .matches = kn_is_torchscript},
+    {"torch-export", "a torch.export archive", SAVE_STATE_DICT, .matches = kn_is_torch_export},
+    {"pytorch", "a PyTorch checkpoint", .extension = ".pth", .matches = kn_is_torch,
+     .read_weights = kn_torch_read},
+    {"pdparams", "a Paddle checkpoint or another Python pickle", .extension = ".pdparams",
+     .matches = kn_is_pickle, .read_weights = kn_pdparams_read, .write_weights = kn_pdparams_write},
     {"zip", "a zip archive", "unpack it first", .matches = kn_is_zip},
     {"gzip", "a gzip archive", "unpack it first", .matches = kn_is_gzip},
     {"hdf5", "an HDF5 file (such as a Keras model)", CONVERT, .matches = kn_is_hdf5},
     {"gguf", "a GGUF file", CONVERT, .matches = kn_is_gguf},
     {"tflite", "a TensorFlow Lite model", CONVERT, .matches = kn_is_tflite},
-    {"mindspore-encrypted", "an encrypted MindSpore file", "decrypt it with MindSpore first",
+    {"mindspore-encrypted", "an encrypted MindSpore file",
+     "load it in MindSpore with its key, and save it without one",
      .matches = kn_is_mindspore_encrypted},
     {"mindir", "a MindSpore MindIR model", CONVERT, .matches = kn_is_mindir},
     {"paddle", "a Paddle inference model", CONVERT, .matches = kn_is_paddle_program},
     {"pdiparams", "the weights of a Paddle inference model", CONVERT,
      .matches = kn_is_paddle_parameters},
-    {"ckpt", "a MindSpore checkpoint",
-     "netkiln does not read that format; save the weights as .safetensors",
-     .matches = kn_is_mindspore_checkpoint},
+    {"ckpt", "a MindSpore checkpoint", .extension = ".ckpt", .matches = kn_is_mindspore_checkpoint,
+     .read_weights = kn_ckpt_read, .write_weights = kn_ckpt_write},
+    {"sharded", "the index of a sharded checkpoint", .extension = ".index.json",
+     .matches = kn_is_shard_index, .read_weights = kn_shards_read},
     {"json", "a JSON document", .matches = kn_is_json},
 };
 

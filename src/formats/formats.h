@@ -41,7 +41,7 @@ typedef struct kn_format {
     const char *name;        /* for JSON: "onnx", "safetensors", "npz", "jpeg" */
     const char *description; /* completes "the file is ...": "an ONNX model" */
     const char *advice;      /* the way out for a format that cannot be read; may be NULL */
-    const char *extension;   /* of formats that can be written */
+    const char *extension;   /* of formats that can be read or written */
     bool is_image;
     bool (*matches)(const kn_file *file);
     kiln_status (*read_graph)(kn_file *file, kn_graph **graph);

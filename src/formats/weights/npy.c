@@ -17,6 +17,23 @@ static const char *const dtype_codes[] = {
     [KILN_UINT8] = "u1",   [KILN_UINT16] = "u2",  [KILN_UINT32] = "u4",  [KILN_UINT64] = "u8",
 };
 
+const char *kn_npy_code(kiln_dtype dtype) {
+    return dtype < KN_COUNT_OF(dtype_codes) ? dtype_codes[dtype] : NULL;
+}
+
+kiln_dtype kn_npy_dtype(kn_bytes code) {
+    for (size_t i = 0; i < KN_COUNT_OF(dtype_codes); i++)
+        if (dtype_codes[i] && kn_bytes_equal(code, dtype_codes[i]))
+            return (kiln_dtype)i;
+    return KILN_DTYPE_NONE;
+}
+
+void kn_npy_strides(const kn_type *type, bool fortran_order, int64_t *strides) {
+    for (int axis = 0; axis < type->rank; axis++)
+        strides[axis] =
+            fortran_order ? kn_type_span(type, 0, axis) : kn_type_span(type, axis + 1, type->rank);
+}
+
 typedef struct layout {
     kiln_dtype dtype;
     bool big_endian, fortran_order;
@@ -73,11 +90,9 @@ static kiln_status take_descr(kn_bytes *text, layout *array) {
     kn_bytes code = descr;
     array->big_endian = take(&code, ">");
     (void)(array->big_endian || take(&code, "<") || take(&code, "|") || take(&code, "="));
-    for (size_t i = 0; i < KN_COUNT_OF(dtype_codes); i++) {
-        array->dtype = (kiln_dtype)i;
-        if (dtype_codes[i] && kn_bytes_equal(code, dtype_codes[i]))
-            return KILN_OK;
-    }
+    array->dtype = kn_npy_dtype(code);
+    if (array->dtype)
+        return KILN_OK;
     return kn_fail(KILN_ERROR_UNSUPPORTED,
                    "NumPy's element type '%.*s'%s is not supported; save an array of real numbers",
                    (int)KN_MIN(descr.size, 32), (const char *)descr.data,
@@ -135,7 +150,7 @@ static kiln_status parse_header(kn_bytes bytes, layout *array, size_t *start) {
     return parse_literal((kn_bytes){bytes.data + LENGTH_AT + width, length}, array);
 }
 
-static void swap_bytes(kiln_tensor *tensor) {
+void kn_swap_bytes(kiln_tensor *tensor) {
     size_t width = kiln_dtype_size(tensor->type.dtype);
     uint8_t *element = tensor->data;
     for (size_t left = kn_type_count(&tensor->type); left > 0; left--, element += width) {
@@ -150,12 +165,10 @@ static void swap_bytes(kiln_tensor *tensor) {
 static kiln_status rearrange(const layout *array, const kn_type *type, const uint8_t *elements,
                              kiln_tensor **tensor) {
     int64_t strides[KN_MAX_RANK];
-    for (int axis = 0; axis < type->rank; axis++)
-        strides[axis] = array->fortran_order ? kn_type_span(type, 0, axis)
-                                             : kn_type_span(type, axis + 1, type->rank);
+    kn_npy_strides(type, array->fortran_order, strides);
     KN_TRY(kn_tensor_gather(type, elements, strides, tensor));
     if (array->big_endian)
-        swap_bytes(*tensor);
+        kn_swap_bytes(*tensor);
     return KILN_OK;
 }
 
@@ -192,7 +205,7 @@ kiln_status kn_npy_read(kn_file *file, kiln_dict *weights) {
 }
 
 kiln_status kn_npy_make_header(const kn_type *type, kn_npy_header *header) {
-    const char *code = type->dtype < KN_COUNT_OF(dtype_codes) ? dtype_codes[type->dtype] : NULL;
+    const char *code = kn_npy_code(type->dtype);
     KN_REQUIRE(code, KILN_ERROR_UNSUPPORTED, "NumPy has no %s; write .safetensors instead",
                kiln_dtype_name(type->dtype));
     /* Eight dimensions of 13 digits fit. */

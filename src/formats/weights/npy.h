@@ -11,6 +11,14 @@
  * in Fortran order. */
 kiln_status kn_npy_decode(kiln_tensor *contents, kiln_tensor **array);
 
+/* NumPy's kind and size, such as "f4", and back. NULL and KILN_DTYPE_NONE where there is none. */
+const char *kn_npy_code(kiln_dtype dtype);
+kiln_dtype kn_npy_dtype(kn_bytes code);
+/* The strides of a dense array, in elements. */
+void kn_npy_strides(const kn_type *type, bool fortran_order, int64_t *strides);
+/* Reverses each element's bytes, in place. */
+void kn_swap_bytes(kiln_tensor *tensor);
+
 /* All that precedes the elements. Its size is a multiple of 64. */
 typedef struct kn_npy_header {
     uint8_t data[256];

@@ -13,6 +13,14 @@ kiln_status kn_npy_write(const kiln_dict *weights, kn_writer *writer);
 kiln_status kn_npz_read(kn_file *file, kiln_dict *weights);
 kiln_status kn_npz_write(const kiln_dict *weights, kn_writer *writer);
 
+kiln_status kn_ckpt_read(kn_file *file, kiln_dict *weights);
+kiln_status kn_ckpt_write(const kiln_dict *weights, kn_writer *writer);
+
+/* These two readers give nested containers dotted names, and pass over all but tensors. */
+kiln_status kn_torch_read(kn_file *file, kiln_dict *weights);
+kiln_status kn_pdparams_read(kn_file *file, kiln_dict *weights);
+kiln_status kn_pdparams_write(const kiln_dict *weights, kn_writer *writer);
+
 /* Hands the caller's reference to the dictionary. On failure the reference is released. */
 static inline kiln_status kn_dict_give(kiln_dict *dict, const char *name, kiln_tensor *tensor) {
     kiln_status status = kiln_dict_add(dict, name, tensor);

@@ -74,6 +74,8 @@ void kn_pb_put_text(kn_pb_writer *writer, uint32_t tag, const char *text);
  * aligned to 64 in the output by a string of spaces under `padding_tag`, a field of no effect. */
 void kn_pb_borrow(kn_pb_writer *writer, uint32_t tag, const void *data, size_t size,
                   uint32_t padding_tag);
+/* The same, for a message that has no field to spare. */
+void kn_pb_borrow_unaligned(kn_pb_writer *writer, uint32_t tag, const void *data, size_t size);
 
 kn_pb_mark kn_pb_begin(kn_pb_writer *writer, uint32_t tag);
 /* A message whose length always takes five bytes, so that its contents never move. */

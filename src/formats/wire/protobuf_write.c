@@ -55,6 +55,10 @@ void kn_pb_borrow(kn_pb_writer *writer, uint32_t tag, const void *data, size_t s
     uint64_t unpadded =
         kn_pb_size(writer) + varint_size(padding_tag) + 1 + varint_size(tag) + varint_size(size);
     kn_pb_put_bytes(writer, padding_tag, spaces, -unpadded % KN_ALIGNMENT);
+    kn_pb_borrow_unaligned(writer, tag, data, size);
+}
+
+void kn_pb_borrow_unaligned(kn_pb_writer *writer, uint32_t tag, const void *data, size_t size) {
     kn_pb_put_int(writer, tag, (int64_t)size);
     kn_buffer_append(&writer->loans, &(loan){writer->copied.size, data, size}, sizeof(loan));
     writer->borrowed_size += size;

@@ -27,12 +27,15 @@ typedef struct kn_zip_entry {
     uint64_t size;   /* once extracted */
     uint32_t crc;
     uint16_t method, flags;
+    bool unchecked; /* the caller sets it if `crc` means nothing */
 } kn_zip_entry;
 
 typedef KN_VECTOR(kn_zip_entry) kn_zip_entries;
 
 /* The name of the first entry, from the start of the file alone; empty if there is none. */
 kn_bytes kn_zip_first_name(const kn_file *file);
+/* Whether an entry's name ends so. False if the directory is damaged. */
+bool kn_zip_has_suffix(const kn_file *file, const char *suffix);
 /* Reads the central directory into `arena`. */
 kiln_status kn_zip_list(const kn_file *file, kn_arena *arena, kn_zip_entries *entries);
 /* An entry's bytes as a uint8 tensor, with their CRC checked: mapped if they are stored, inflated

@@ -96,18 +96,38 @@ static kiln_status find_data(kn_bytes bytes, uint64_t offset, kn_bytes name, uin
 }
 
 /* Takes one record from the front of `directory`. */
-static kiln_status read_entry(kn_bytes bytes, kn_bytes *directory, kn_arena *arena,
-                              kn_zip_entry *entry) {
+static kiln_status take_record(kn_bytes *directory, kn_bytes *name, size_t *extra_size) {
     const uint8_t *record = directory->data;
     REQUIRE_SOUND(directory->size >= KN_ZIP_CENTRAL_SIZE &&
                       KN_BYTES_AT(*directory, 0, KN_ZIP_CENTRAL),
                   "its directory is malformed");
-    kn_bytes name = {record + KN_ZIP_CENTRAL_SIZE, kn_little_endian(record + 28, 2)};
-    size_t extra_size = kn_little_endian(record + 30, 2);
-    size_t size = KN_ZIP_CENTRAL_SIZE + name.size + extra_size + kn_little_endian(record + 32, 2);
+    *name = (kn_bytes){record + KN_ZIP_CENTRAL_SIZE, kn_little_endian(record + 28, 2)};
+    *extra_size = kn_little_endian(record + 30, 2);
+    size_t size = KN_ZIP_CENTRAL_SIZE + name->size + *extra_size + kn_little_endian(record + 32, 2);
     REQUIRE_SOUND(size <= directory->size, "its directory is malformed");
     *directory = (kn_bytes){record + size, directory->size - size};
+    return KILN_OK;
+}
 
+bool kn_zip_has_suffix(const kn_file *file, const char *suffix) {
+    kn_bytes directory, name;
+    uint64_t count;
+    size_t extra_size;
+    if (!KN_BYTES_AT(kn_file_bytes(file), 0, KN_ZIP_LOCAL) ||
+        find_directory(kn_file_bytes(file), &directory, &count) != KILN_OK)
+        return false;
+    while (directory.size && take_record(&directory, &name, &extra_size) == KILN_OK)
+        if (kn_bytes_end_with(name, suffix))
+            return true;
+    return false;
+}
+
+static kiln_status read_entry(kn_bytes bytes, kn_bytes *directory, kn_arena *arena,
+                              kn_zip_entry *entry) {
+    const uint8_t *record = directory->data;
+    kn_bytes name;
+    size_t extra_size;
+    KN_TRY(take_record(directory, &name, &extra_size));
     *entry = (kn_zip_entry){
         .name = kn_arena_strndup(arena, (const char *)name.data, name.size),
         .flags = (uint16_t)kn_little_endian(record + 8, 2),
@@ -184,7 +204,7 @@ static kiln_status unpack(kn_file *file, const kn_zip_entry *entry, kiln_tensor 
         KN_TRY(kn_tensor_new(&type, contents));
         KN_TRY(inflate_into(entry->packed, (*contents)->data, entry->size));
     }
-    REQUIRE_SOUND(crc32_z(0, (*contents)->data, entry->size) == entry->crc,
+    REQUIRE_SOUND(entry->unchecked || crc32_z(0, (*contents)->data, entry->size) == entry->crc,
                   "the entry fails its checksum");
     return KILN_OK;
 }
