@@ -47,6 +47,21 @@ static kiln_status choose_preprocessing(kn_opening *opening, kn_preprocess *prep
     return KILN_OK;
 }
 
+static kiln_status note_usual_preprocessing(kn_notes *notes, const char *origin,
+                                            const kn_preprocess *usual) {
+    char crop[48] = "", statistics[96] = "ImageNet's mean and deviation";
+    if (usual->crop_mode == KN_CROP_CENTER || usual->resize_height != usual->height)
+        (void)snprintf(crop, sizeof crop, " centre crop of %d,", usual->height);
+    if (usual->mean[0] != kn_preprocess_torchvision().mean[0])
+        (void)snprintf(statistics, sizeof statistics, "mean %g and deviation %g", usual->mean[0],
+                       usual->std[0]);
+    return KN_NOTE(notes,
+                   "no config.json gives the preprocessing, so %s's usual one is assumed: %s "
+                   "resize to %d,%s %s",
+                   origin, usual->interpolation == KN_BICUBIC ? "bicubic" : "bilinear",
+                   usual->resize_height, crop, statistics);
+}
+
 static kiln_status attach_preprocessing(kn_opening *opening, const kn_preprocess *preprocess) {
     kiln_model *model = opening->model;
     const kn_design *design = &opening->match.design;
@@ -61,12 +76,7 @@ static kiln_status attach_preprocessing(kn_opening *opening, const kn_preprocess
     const json_t *given = opening->config.pretrained;
     bool is_given = json_object_get(given, "input_size") || json_object_get(given, "mean");
     if (!is_given && !kn_model_is_seeded(model))
-        KN_TRY(KN_NOTE(&model->notes,
-                       "no config.json gives the preprocessing, so %s's usual one is assumed: %s "
-                       "resize to %d, centre crop of %d, ImageNet's mean and deviation",
-                       design->origin->name,
-                       preprocess->interpolation == KN_BICUBIC ? "bicubic" : "bilinear",
-                       preprocess->resize_height, preprocess->height));
+        KN_TRY(note_usual_preprocessing(&model->notes, design->origin->name, preprocess));
     char *text;
     KN_TRY(kn_preprocess_to_json(preprocess, &text));
     return set_text(model->graph, KN_PREPROCESS_KEY, text);
