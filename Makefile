@@ -3,12 +3,13 @@
 BUILD ?= build
 VENV ?= .venv
 PYTHON ?= python3
-# Passed on to cmake, pytest and bench/run.py.
+# Passed on to cmake, pytest and the scripts in bench/.
 CMAKE_FLAGS ?=
 PYTEST_FLAGS ?=
-BENCH_FLAGS ?=
+BENCH_FLAGS ?= --write
 # For test-interop: the frameworks to test against, and Pythons that already have them.
 FRAMEWORKS ?= torch paddle mindspore
+# bench-export uses the first too, and needs onnxscript in it.
 TORCH_PYTHON ?=
 PADDLE_PYTHON ?=
 MINDSPORE_PYTHON ?=
@@ -18,6 +19,7 @@ configure = cmake -S . -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
 run_ctest = ctest --output-on-failure --no-tests=error --parallel $$(nproc)
 
 .PHONY: all demo test lint sanitize bench test-interop test-neon test-avx512 clean help test-tools
+.PHONY: bench-startup bench-export bench-tools
 # Ninja already uses every core, and two package installations cannot run at once.
 .NOTPARALLEL:
 
@@ -63,10 +65,23 @@ test-avx512: ## run the AVX-512 kernels on a processor that Bochs emulates
 	@cmake --build $(BUILD) --target test_kernels test_random_graphs
 	@scripts/test-avx512.sh $(BUILD)
 
-bench: all ## time netkiln beside ONNX Runtime and OpenVINO
+bench-tools:
 	@scripts/install-packages.sh python
 	@scripts/make-venv.sh $(VENV) bench
+
+# ncnn and MNN need only NumPy here, and the dependencies that pnnx declares include torch with CUDA.
+bench: all bench-tools ## time netkiln beside OpenVINO, ONNX Runtime, ncnn and MNN
+	@for peer in ncnn mnn; do \
+		PIP_NO_DEPS=1 PIP_ONLY_BINARY=:all: scripts/make-venv.sh $(VENV) bench-$$peer || \
+			echo "$$peer could not be installed; the report will say so." >&2; \
+	done
 	$(VENV)/bin/python bench/run.py --build $(BUILD) $(BENCH_FLAGS)
+
+bench-startup: all bench-tools ## compare the time to the first result, and memory
+	$(VENV)/bin/python bench/startup.py --build $(BUILD) $(BENCH_FLAGS)
+
+bench-export: all ## compare an export with torch.onnx.export; set TORCH_PYTHON
+	$(PYTHON) bench/export.py --build $(BUILD) --torch-python "$(TORCH_PYTHON)" $(BENCH_FLAGS)
 
 test-interop: all ## compare with PyTorch, Paddle and MindSpore; needs the model hub
 	KILN_BUILD=$(BUILD) scripts/test-interop.sh $(VENV) "$(FRAMEWORKS)" $(PYTEST_FLAGS)

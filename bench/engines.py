@@ -1,14 +1,14 @@
 """One small adapter for each engine. To add an engine, write one and list it in ENGINES.
 
-Each gets its best settings for fp32 latency. An adapter imports its engine when it is created,
-so that a worker process holds only one.
+Each gets its best settings for fp32 latency. Creating an adapter loads its library, so that a
+worker process holds only one; `open` then loads the model.
 """
 
 import ctypes
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -20,17 +20,21 @@ Array = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class Job:
-    model: Path  # an ONNX file with one float32 input, of a fixed shape
+    model: Path  # in the engine's format, with one float32 input of a fixed shape
     image: Array
     threads: int
     build: Path
+    settings: dict[str, Any] = field(default_factory=dict)  # these replace the adapter's own
 
 
 class Engine(Protocol):
     version: str
 
+    def open(self) -> None:
+        """Loads the job's model."""
+
     def run(self) -> Array:
-        """Runs on the job's input, and returns the first output."""
+        """Runs on the job's input. The first output is valid until the next run."""
 
 
 class Netkiln:
@@ -42,9 +46,11 @@ class Netkiln:
             ("device", ctypes.c_char_p),
             ("mode", ctypes.c_int),
             ("threads", ctypes.c_int),
+            ("expected_runs", ctypes.c_int64),
         )
 
     def __init__(self, job: Job) -> None:
+        self.job = job
         self.library = library = ctypes.CDLL(str(job.build.resolve() / "libnetkiln.so"))
         for text in (library.kiln_last_error, library.kiln_version, library.kiln_plan_isa):
             text.restype = ctypes.c_char_p
@@ -52,18 +58,21 @@ class Netkiln:
         library.kiln_tensor_dims.restype = ctypes.POINTER(ctypes.c_int64)
         library.kiln_tensor_data.restype = ctypes.c_void_p
         library.kiln_tensor_count.restype = ctypes.c_size_t
+        self.version = str(library.kiln_version().decode())
 
+    def open(self) -> None:
+        job, library = self.job, self.library
         options = self.PlanOptions(ctypes.sizeof(self.PlanOptions), threads=job.threads)
+        configure(options, job.settings)
         model = self.create(library.kiln_model_open, bytes(job.model), None)
         plan = self.create(library.kiln_plan_create, model, ctypes.byref(options))
         library.kiln_model_free(model)
         self.session = self.create(library.kiln_session_create, plan)
-        self.image = job.image  # the tensor borrows its memory
         dims, data = job.image.ctypes.shape, job.image.ctypes.data_as(ctypes.c_void_p)
         self.input = self.create(
             library.kiln_tensor_wrap, self.FLOAT32, job.image.ndim, dims, data, None, None
         )
-        self.version = f"{library.kiln_version().decode()} ({library.kiln_plan_isa(plan).decode()})"
+        self.version += f" ({library.kiln_plan_isa(plan).decode()})"
 
     def check(self, status: int) -> None:
         if status != 0:
@@ -89,16 +98,23 @@ class OnnxRuntime:
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = job.threads
-        options.inter_op_num_threads = 1
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
-        self.session = onnxruntime.InferenceSession(job.model, options, ["CPUExecutionProvider"])
-        self.feeds = {self.session.get_inputs()[0].name: job.image}
+        self.job, self.library = job, onnxruntime
         self.version = str(onnxruntime.__version__)
 
+    def open(self) -> None:
+        job, library = self.job, self.library
+        options = library.SessionOptions()
+        options.intra_op_num_threads = job.threads
+        options.inter_op_num_threads = 1
+        options.graph_optimization_level = library.GraphOptimizationLevel.ORT_ENABLE_ALL
+        for key, value in {"session.set_denormal_as_zero": 1, **job.settings}.items():
+            options.add_session_config_entry(key, str(value))
+        self.session = library.InferenceSession(job.model, options, ["CPUExecutionProvider"])
+        self.feeds = {self.session.get_inputs()[0].name: job.image}
+        self.names = [self.session.get_outputs()[0].name]
+
     def run(self) -> Array:
-        return np.asarray(self.session.run(None, self.feeds)[0])
+        return np.asarray(self.session.run(self.names, self.feeds)[0])
 
 
 class OpenVino:
@@ -107,6 +123,12 @@ class OpenVino:
         sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
         import openvino
 
+        self.job, self.library, self.core = job, openvino, openvino.Core()
+        self.core.get_versions("CPU")  # loads the plug-in, which is not part of opening a model
+        self.version = str(openvino.__version__).split("-")[0]
+
+    def open(self) -> None:
+        job = self.job
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
             "NUM_STREAMS": 1,
@@ -115,14 +137,85 @@ class OpenVino:
             # were asked for where two CPUs share a core.
             "INFERENCE_PRECISION_HINT": "f32",
             "ENABLE_HYPER_THREADING": job.threads > physical_cores(),
+            "ENABLE_CPU_PINNING": True,
+            **job.settings,
         }
-        compiled = openvino.Core().compile_model(job.model, "CPU", settings)
-        self.request = compiled.create_infer_request()
-        self.request.set_input_tensor(openvino.Tensor(job.image))
-        self.version = str(openvino.__version__).split("-")[0]
+        self.request = self.core.compile_model(job.model, "CPU", settings).create_infer_request()
+        self.request.set_input_tensor(self.library.Tensor(job.image, shared_memory=True))
 
     def run(self) -> Array:
-        return np.asarray(self.request.infer()[0])
+        return np.asarray(self.request.infer(share_outputs=True)[0])
+
+
+class Ncnn:
+    """Takes a batch one image at a time, which is faster than its own batches."""
+
+    def __init__(self, job: Job) -> None:
+        import ncnn
+
+        self.job, self.library = job, ncnn
+        self.version = str(ncnn.__version__)
+
+    def open(self) -> None:
+        job = self.job
+        self.net = net = self.library.Net()
+        halves = ("fp16_packed", "fp16_storage", "fp16_arithmetic", "bf16_packed", "bf16_storage")
+        configure(net.opt, {f"use_{name}": False for name in halves})
+        wanted = ("winograd_convolution", "sgemm_convolution", "packing_layout")
+        configure(net.opt, {f"use_{name}": True for name in wanted})
+        configure(net.opt, {"use_vulkan_compute": False, "num_threads": job.threads})
+        configure(net.opt, job.settings)
+        if net.load_param(str(job.model)) or net.load_model(str(job.model.with_suffix(".bin"))):
+            raise RuntimeError("it cannot load what pnnx wrote")
+        self.inputs = [self.library.Mat(image).clone() for image in job.image]
+        self.names = net.input_names()[0], net.output_names()[0]
+
+    def run(self) -> Array:
+        rows = []
+        for image in self.inputs:
+            with self.net.create_extractor() as extractor:
+                extractor.input(self.names[0], image)
+                status, output = extractor.extract(self.names[1])
+                if status != 0:
+                    raise RuntimeError(f"extract returned {status}")
+                rows.append(np.array(output).ravel())
+        return np.array(rows)
+
+
+class Mnn:
+    HIGH = 1
+
+    def __init__(self, job: Job) -> None:
+        import MNN  # never MNN.tools, which reports usage as it is imported
+
+        self.job, self.library = job, MNN
+        self.version = str(MNN.version())
+
+    def open(self) -> None:
+        job, library = self.job, self.library
+        settings = {"backend": "CPU", "numThread": job.threads}
+        settings |= {"precision": self.HIGH, "memory": self.HIGH, **job.settings}
+        self.interpreter = library.Interpreter(str(job.model))
+        self.session = self.interpreter.createSession(settings)
+        self.input = self.interpreter.getSessionInput(self.session)
+        self.output = self.interpreter.getSessionOutput(self.session)
+        kind, order = library.Halide_Type_Float, library.Tensor_DimensionType_Caffe
+        self.image = library.Tensor(job.image.shape, kind, job.image, order)
+        shape = self.output.getShape()
+        self.result = library.Tensor(shape, kind, np.zeros(shape, np.float32), order)
+
+    def run(self) -> Array:
+        self.input.copyFrom(self.image)  # into its own layout, as every engine must
+        self.interpreter.runSession(self.session)
+        self.output.copyToHostTensor(self.result)
+        return np.asarray(self.result.getNumpyData())
+
+
+def configure(options: Any, settings: dict[str, Any]) -> None:
+    for key, value in settings.items():
+        if not hasattr(options, key):
+            raise ValueError(f"there is no setting {key}")
+        setattr(options, key, value)
 
 
 def physical_cores() -> int:
@@ -133,6 +226,8 @@ def physical_cores() -> int:
 
 ENGINES: dict[str, Callable[[Job], Engine]] = {
     "netkiln": Netkiln,
-    "onnxruntime": OnnxRuntime,
     "openvino": OpenVino,
+    "onnxruntime": OnnxRuntime,
+    "ncnn": Ncnn,
+    "mnn": Mnn,
 }

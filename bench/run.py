@@ -1,143 +1,232 @@
-"""Times netkiln beside other engines on the same ONNX files, and prints a Markdown table.
+"""Times netkiln beside other engines on the same networks, and prints Markdown tables.
 
 A machine's speed drifts, so the engines take short turns in shuffled rounds, and a ratio compares
 turns of the same round.
 """
 
 import argparse
-import json
 import os
-import platform
 import random
-import subprocess
 import sys
-import tempfile
 import time
+from collections.abc import Iterable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
-from pathlib import Path
-from statistics import median
+from dataclasses import dataclass, field
+from statistics import geometric_mean, median
 
-import numpy as np
-from engines import ENGINES, Array, Job
-from worker import Worker
+import report
+from chart import bar_chart
+from engines import ENGINES
+from models import Network
+from processes import Unavailable, new_parser, positive, prepare_environment
+from report import counted, figure, title
+from worker import TOLERANCE, Worker, parse_engine, relative_error
 
-NETWORKS = ["resnet18", "resnet50", "mobilenet_v2"]
-TOLERANCE = 1e-4
+NETWORKS = [
+    *("mobilenet_v1", "mobilenet_v2", "resnet18", "resnet50", "resnext50_32x4d"),
+    *("vgg16", "alexnet", "inception_v4", "iresnet50"),
+]
+RIVALS = ["openvino", "onnxruntime", "ncnn"]  # the headline is against the fastest of these
+ORACLE = "onnxruntime"
+# Waking threads and refilling caches is lost in a run as long as this, so its turns skip warming.
+LONG_RUN_MS = 100
 
 
 @dataclass
 class Measurement:
     network: str
     threads: int
-    turns: dict[str, list[float]]  # for each engine, the median milliseconds of each round
-    versions: dict[str, str]
-    error: float
+    turns: dict[str, list[float]] = field(default_factory=dict)  # milliseconds in each round
+    versions: dict[str, str] = field(default_factory=dict)
+    errors: dict[str, float] = field(default_factory=dict)
+    absent: dict[str, str] = field(default_factory=dict)  # with the reason
+
+    def milliseconds(self, engine: str) -> float | None:
+        return median(self.turns[engine]) if engine in self.turns else None
+
+    def fastest(self, engines: Iterable[str]) -> str | None:
+        present = [engine for engine in engines if engine in self.turns]
+        return min(present, key=lambda engine: median(self.turns[engine]), default=None)
+
+    def speed_up(self, peers: Iterable[str]) -> float | None:
+        """Of the first engine, against the fastest of `peers`."""
+        peer = self.fastest(peers)
+        if peer is None:
+            return None
+        pairs = zip(next(iter(self.turns.values())), self.turns[peer], strict=True)
+        return median(theirs / ours for ours, theirs in pairs)
 
 
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return int(text)
+def engine_name(text: str) -> str:
+    parse_engine(text)
+    return text
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
-    )
+    parser = new_parser(__doc__)
     add = parser.add_argument
     add("--networks", nargs="+", default=NETWORKS, metavar="NAME", help="from `netkiln zoo`")
-    add("--engines", nargs="+", default=list(ENGINES), choices=ENGINES, help="ratios use the first")
-    add("--threads", nargs="+", default=[1, 2], type=positive, metavar="N", help="thread counts")
-    add("--batch", default=1, type=positive, help="images in one run")
-    add("--rounds", default=15, type=positive, help="turns for each engine")
-    add("--pause", default=0.2, type=float, help="seconds for idle threads to stop spinning")
-    add("--build", default=Path(__file__).parents[1] / "build", type=Path, help="build folder")
-    return parser.parse_args()
+    add(
+        "--engines",
+        nargs="+",
+        type=engine_name,
+        metavar="NAME[:KEY=VALUE,...]",
+        help=f"of {', '.join(ENGINES)}, with any settings to try; speed-ups are of the first",
+    )
+    add("--threads", nargs="+", type=positive, metavar="N", help="default: 1 2; for a batch, 2")
+    add("--batch", default=1, type=positive, metavar="N", help="images in one run")
+    add("--avx2", action="store_true", help="only netkiln and OpenVINO, both capped to AVX2")
+    add("--seconds", default=12, type=float, help="for each network and thread count (default: 12)")
+    add("--rounds", type=positive, metavar="N", help="exactly so many, however long they take")
+    arguments = parser.parse_args()
+    cappable = ["netkiln", "openvino"]
+    engines = arguments.engines or (cappable if arguments.avx2 else ENGINES)
+    arguments.engines = list(dict.fromkeys(engines))
+    arguments.threads = sorted(set(arguments.threads or ([1, 2] if arguments.batch == 1 else [2])))
+    if arguments.avx2 and any(parse_engine(name)[0] not in cappable for name in engines):
+        parser.error("--avx2 can cap only netkiln and openvino")
+    if arguments.write and arguments.engines[0] != "netkiln":
+        parser.error("--write needs netkiln as the first engine")
+    if arguments.write and arguments.avx2 and arguments.batch > 1:
+        parser.error("the page has no section for --avx2 with --batch")
+    return arguments
 
 
-def export(network: str, batch: int, build: Path, path: Path) -> Array:
-    """Writes the network with a fixed batch, which suits every engine, and returns an input."""
-    command = [str(build / "netkiln"), "export", f"zoo:{network}", f"--batch={batch}", "--json"]
-    result = subprocess.run([*command, "-o", path], capture_output=True, text=True, check=False)
-    if result.returncode != 0:
-        raise SystemExit(result.stderr)
-    shape = json.loads(result.stdout)["inputs"][0]["shape"]
-    return np.random.default_rng(0).standard_normal(tuple(shape), dtype=np.float32)
+def take_rounds(workers: dict[str, Worker], row: Measurement, given: argparse.Namespace) -> None:
+    """Every turn's output is checked, since a kernel can be right once and then wrong."""
+    expected = workers.get(ORACLE, next(iter(workers.values()))).output
+    row.errors = {name: relative_error(worker.output, expected) for name, worker in workers.items()}
+    row.turns = {name: [] for name in workers}
+    fewest = given.rounds or (5 if given.batch == 1 else 3)
+    deadline = time.monotonic() + (0 if given.rounds else given.seconds)
+    rounds, warm_up = 0, given.batch == 1
+    while rounds < fewest or time.monotonic() < deadline:
+        for name in random.sample(list(workers), len(workers)):
+            try:
+                row.turns[name].append(workers[name].take_turn(warm_up))
+            except Unavailable as reason:
+                raise SystemExit(f"{name} failed on {row.network}: {reason}") from None
+            row.errors[name] = max(row.errors[name], relative_error(workers[name].output, expected))
+        warm_up = min(times[-1] for times in row.turns.values()) < LONG_RUN_MS
+        rounds += 1
 
 
-def check_outputs(network: str, outputs: dict[str, Array]) -> float:
-    """The largest error against the first engine. A wrong answer has no speed worth reporting."""
-    first, expected = next(iter(outputs.items()))
-    worst = 0.0
-    for name, output in outputs.items():
-        if output.shape != expected.shape:
-            raise SystemExit(f"{network}: {name} gives {output.shape}, {first} {expected.shape}")
-        error = float(np.abs(output - expected).max() / np.abs(expected).max())
-        if not error <= TOLERANCE:
-            raise SystemExit(f"{network}: {name} differs from {first} by {error:.2g}")
-        worst = max(worst, error)
-    return worst
-
-
-def measure(network: str, job: Job, arguments: argparse.Namespace) -> Measurement:
+def measure(network: Network, threads: int, arguments: argparse.Namespace) -> Measurement:
+    row = Measurement(network.name, threads)
     with ExitStack() as stack:
-        names = dict.fromkeys(arguments.engines)
-        workers = [stack.enter_context(closing(Worker(name, job))) for name in names]
-        error = check_outputs(network, {worker.name: worker.output for worker in workers})
-        turns: dict[str, list[float]] = {name: [] for name in names}
-        for _ in range(arguments.rounds):
-            for worker in random.sample(workers, len(workers)):
-                time.sleep(arguments.pause)
-                turns[worker.name].append(median(worker.take_turn()))
-        versions = {worker.name: worker.version for worker in workers}
-        return Measurement(network, job.threads, turns, versions, error)
+        workers: dict[str, Worker] = {}
+        for name in arguments.engines:
+            try:
+                workers[name] = stack.enter_context(closing(Worker(name, network, threads)))
+                row.versions[name] = workers[name].start.version
+            except Unavailable as reason:
+                if not workers:
+                    raise SystemExit(f"{name} failed on {network.name}: {reason}") from None
+                row.absent[name] = str(reason)
+        os.sync()  # or new files would be written back during the turns
+        take_rounds(workers, row, arguments)
+    times = ", ".join(f"{name} {figure(row.milliseconds(name))}" for name in arguments.engines)
+    print(f"{network.name}, {counted(threads, 'thread')}, ms: {times}", file=sys.stderr)
+    return row
 
 
-def cpu_name() -> str:
-    for line in Path("/proc/cpuinfo").read_text().splitlines():
-        if line.startswith("model name"):
-            return line.partition(":")[2].strip()
-    return platform.machine()
+def mean_speed_up(rows: list[Measurement], peers: list[str]) -> float | None:
+    """None unless every network has one: a mean of some would pass for the mean of all."""
+    ratios = [ratio for row in rows if (ratio := row.speed_up(peers))]
+    return geometric_mean(ratios) if len(ratios) == len(rows) else None
 
 
-def print_report(measurements: list[Measurement], batch: int, rounds: int) -> None:
-    versions = measurements[0].versions
-    first, *peers = versions
-    headings = ["Network", "Threads", *(f"{name}, ms" for name in versions)]
-    headings += [f"{first} / {peer}" for peer in peers]
-    print(f"| {' | '.join(headings)} |")
-    print("|---|" + "--:|" * (len(headings) - 1))
-    for row in measurements:
-        cells = [row.network, str(row.threads)]
-        cells += [f"{median(times):.2f}" for times in row.turns.values()]
-        for peer in peers:
-            pairs = zip(row.turns[first], row.turns[peer], strict=True)
-            cells.append(f"{median(ours / theirs for ours, theirs in pairs):.2f}")
-        print(f"| {' | '.join(cells)} |")
-    print(f"\n{cpu_name()}, {len(os.sched_getaffinity(0))} CPUs.")
-    print(", ".join(f"{name} {version}" for name, version in versions.items()) + ".")
-    print(f"fp32, batch {batch}, seeded weights, medians of {rounds} shuffled rounds.")
-    if peers:
-        print(f"A ratio is the median of each round's ratio; below 1, {first} is faster.")
-        print(f"Outputs agree within {max(row.error for row in measurements):.1e}.")
+def speed_table(rows: list[Measurement], engines: list[str]) -> str:
+    rivals = [name for name in engines[1:] if name in RIVALS]
+    columns = {title(name): [name] for name in engines[1:] if name not in RIVALS}
+    if rivals:
+        columns = {"the fastest" if len(rivals) > 1 else title(rivals[0]): rivals, **columns}
+    headings = [f"{counted(rows[0].threads, 'thread')}, ms", *map(title, engines)]
+    headings += [f"Speed-up over {name}" for name in columns]
+    lines = []
+    for row in rows:
+        times = [figure(row.milliseconds(name)) for name in engines]
+        if len(rivals) > 1 and (fastest := row.fastest(rivals)):
+            times[engines.index(fastest)] = f"*{times[engines.index(fastest)]}*"
+        ratios = [figure(row.speed_up(peers)) for peers in columns.values()]
+        lines.append([title(row.network), *times, *ratios])
+    if columns:
+        means = [f"**{figure(mean_speed_up(rows, peers))}**" for peers in columns.values()]
+        lines.append(["**Geometric mean**", *[""] * len(engines), *means])
+    return report.table(headings, lines)
+
+
+def absences(rows: list[Measurement]) -> list[str]:
+    networks: dict[tuple[str, str], dict[str, None]] = {}
+    for row in rows:
+        for cause in row.absent.items():
+            networks.setdefault(cause, {})[title(row.network)] = None
+    return [
+        f"{title(engine)} was not measured on {', '.join(names)}: {reason}."
+        for (engine, reason), names in networks.items()
+    ]
+
+
+def disagreements(rows: list[Measurement]) -> list[str]:
+    return [
+        f"{title(name)} differs by {error:.2g} on {title(row.network)}"
+        f" with {counted(row.threads, 'thread')}."
+        for row in rows
+        for name, error in row.errors.items()
+        if not error <= TOLERANCE
+    ]
+
+
+def describe(rows: list[Measurement], arguments: argparse.Namespace) -> str:
+    engines = arguments.engines
+    parts = [speed_table([r for r in rows if r.threads == n], engines) for n in arguments.threads]
+    rounds = sorted({len(times) for row in rows for times in row.turns.values()})
+    span = f"{rounds[0]} to " * (len(rounds) > 1) + counted(rounds[-1], "shuffled round")
+    notes = [f"fp32, batch {arguments.batch}, seeded weights, medians of {span}."]
+    rivals = [title(name) for name in engines[1:] if name in RIVALS]
+    if len(rivals) > 1:
+        notes.append(f"The fastest of {', '.join(rivals[:-1])} and {rivals[-1]} is in italics.")
+    versions = {name: version for row in rows for name, version in row.versions.items()}
+    if len(versions) > 1:
+        oracle = ORACLE if ORACLE in versions else engines[0]
+        worst = {name: max(row.errors.get(name, 0) for row in rows) for name in versions}
+        errors = ", ".join(f"{title(n)} {error:.1e}" for n, error in worst.items() if n != oracle)
+        notes.append(f"Largest error against {title(oracle)}: {errors}.")
+    return "\n\n".join([*parts, report.conditions("bench", versions, notes + absences(rows))])
+
+
+def draw(rows: list[Measurement], threads: list[int]) -> str:
+    groups: dict[str, list[float | None]] = {}
+    for row in rows:
+        groups.setdefault(title(row.network), []).append(row.speed_up(RIVALS))
+    by_threads = [[row for row in rows if row.threads == count] for count in threads]
+    groups["Geometric mean"] = [mean_speed_up(some, RIVALS) for some in by_threads]
+    rivals = ", ".join(title(name) for name in RIVALS if any(name in row.turns for row in rows))
+    heading = f"netkiln's speed-up over the fastest of {rivals} (fp32, batch 1)"
+    return bar_chart(heading, [counted(count, "thread") for count in threads], groups)
 
 
 def main() -> None:
     arguments = parse_arguments()
-    # The workers inherit this. NumPy's own pool would otherwise spin beside the engines.
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    measurements = []
-    with tempfile.TemporaryDirectory(prefix="netkiln-bench-") as folder:
-        for network in arguments.networks:
-            model = Path(folder) / f"{network}.onnx"
-            image = export(network, arguments.batch, arguments.build, model)
-            for threads in arguments.threads:
-                print(f"timing {network}, threads: {threads}", file=sys.stderr)
-                job = Job(model, image, threads, arguments.build)
-                measurements.append(measure(network, job, arguments))
-            model.unlink()
-    print_report(measurements, arguments.batch, arguments.rounds)
+    prepare_environment()
+    if arguments.avx2:
+        os.environ |= {"KILN_ISA": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
+    rows = []
+    for name in dict.fromkeys(arguments.networks):
+        with closing(Network(name, arguments.batch, arguments.build)) as network:
+            rows += [measure(network, threads, arguments) for threads in arguments.threads]
+    text = describe(rows, arguments)
+    print(text)
+    if wrong := disagreements(rows):
+        raise SystemExit("\n".join([*wrong, f"Outputs must agree within {TOLERANCE:g}."]))
+    if not arguments.write:
+        return
+    if arguments.avx2 or arguments.batch > 1:
+        report.write_section("avx2" if arguments.avx2 else "batch", text)
+    else:
+        chart = report.PAGE.with_suffix(".svg")
+        report.write_section("latency", f"![Speed-up for each network]({chart.name})\n\n{text}")
+        report.replace_file(chart, draw(rows, arguments.threads))
 
 
 if __name__ == "__main__":
