@@ -9,6 +9,9 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 
+# ONNX Runtime would report usage to its makers as soon as a test imports it.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 # A sanitizer exits with 1 by default, which a test of bad input would take for a pass.
 SANITIZER_EXIT = "exitcode=99"
 
