@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "hub/download.h"
+#include "hub/listing.h"
 
 /* With a copy to fall back on, a busy hub is not worth a long wait. */
 enum { ATTEMPTS_WITH_COPY = 2 };
@@ -186,7 +187,7 @@ static kiln_status fetch(kn_hub_repo *repo, const char *name, const char **path)
                                           name));
 }
 
-static kiln_status none_found(const kn_hub_repo *repo, const char *const *names, bool all_known) {
+static void describe_absence(const kn_hub_repo *repo, const char *const *names, bool all_known) {
     if (!all_known)
         kn_error_set("%s; the cache at %s has", repo->cache_only, repo->settings.cache);
     else if (repo->hub_answered || repo->cached_commit)
@@ -195,7 +196,7 @@ static kiln_status none_found(const kn_hub_repo *repo, const char *const *names,
         kn_error_set("check the name: there is no such repository or revision, or it has");
     for (size_t i = 0; names[i]; i++)
         kn_error_append("%s%s", i == 0 ? " no " : names[i + 1] ? ", " : " or ", names[i]);
-    return KILN_ERROR_DOWNLOAD;
+    kn_error_prepend("%s", repo->text);
 }
 
 static kiln_status fetch_first(kn_hub_repo *repo, const char *const *names, const char **path) {
@@ -206,10 +207,27 @@ static kiln_status fetch_first(kn_hub_repo *repo, const char *const *names, cons
         all_known = all_known && known;
     }
     if (!*path)
-        return none_found(repo, names, all_known);
-    return repo->hub_answered
-               ? kn_hub_cache_set_ref(&repo->cache, repo->source.revision, repo->commit)
-               : KILN_OK;
+        describe_absence(repo, names, all_known);
+    return KILN_OK;
+}
+
+static kiln_status list(kn_hub_repo *repo, kn_hub_names *names) {
+    if (repo->cache_only) {
+        if (!repo->commit)
+            return KILN_OK;
+        const char *folder =
+            kn_arena_printf(repo->arena, "%s/snapshots/%s", repo->cache.folder, repo->commit);
+        return folder ? kn_hub_list_cached(repo->arena, folder, names) : KILN_ERROR_MEMORY;
+    }
+    if (!repo->http)
+        KN_TRY(kn_http_open(repo->arena, &repo->settings, &repo->http));
+    const char *revision =
+        kn_hub_url_encode(repo->arena, repo->commit ? repo->commit : repo->source.revision, "");
+    const char *url = revision ? kn_arena_printf(repo->arena, "%s/api/models/%s/%s/revision/%s",
+                                                 repo->settings.endpoint, repo->source.owner,
+                                                 repo->source.name, revision)
+                               : NULL;
+    return url ? kn_hub_list_remote(repo->arena, repo->http, url, names) : KILN_ERROR_MEMORY;
 }
 
 static kiln_status open_repo(kn_hub_repo *repo) {
@@ -249,6 +267,19 @@ kiln_status kn_hub_fetch(kn_hub_repo *repo, const char *name, const char **path)
 kiln_status kn_hub_fetch_first(kn_hub_repo *repo, const char *const *names, const char **path) {
     *path = NULL;
     KN_TRY_IN(fetch_first(repo, names, path), "%s", repo->text);
+    return KILN_OK;
+}
+
+kiln_status kn_hub_list(kn_hub_repo *repo, kn_hub_names *names) {
+    *names = (kn_hub_names){0};
+    KN_TRY_IN(list(repo, names), "%s: listing its files", repo->text);
+    return KILN_OK;
+}
+
+kiln_status kn_hub_finish(kn_hub_repo *repo) {
+    if (repo->hub_answered)
+        KN_TRY_IN(kn_hub_cache_set_ref(&repo->cache, repo->source.revision, repo->commit), "%s",
+                  repo->text);
     return KILN_OK;
 }
 

@@ -26,13 +26,20 @@ kiln_status kn_hub_open(kn_arena *arena, const char *source, kiln_progress_fn *p
  * Messages name the source. */
 kiln_status kn_hub_fetch(kn_hub_repo *repo, const char *name, const char **path);
 
-/* Gives the first of `names` that the repository has; the list ends with NULL. Having none is a
- * failure, whose message lists them. Without the hub, a cached name wins over an earlier one of
- * which the cache knows nothing.
- *
- * Fetch the weights with this, and last. Only its success moves the cache's record of a branch to
- * a new commit, so that a failed update leaves the old model usable offline. */
+/* Gives the first of `names` that the repository has; the list ends with NULL. Without the hub, a
+ * cached name wins over an earlier one of which the cache knows nothing. Having none is not a
+ * failure: `*path` is NULL, and this thread's message says so and lists them. */
 kiln_status kn_hub_fetch_first(kn_hub_repo *repo, const char *const *names, const char **path);
+
+typedef KN_VECTOR(const char *) kn_hub_names;
+
+/* The commit's files, in no order; without the hub, the cached ones outside subfolders. Call it
+ * after a fetch. */
+kiln_status kn_hub_list(kn_hub_repo *repo, kn_hub_names *names);
+
+/* Call this once the whole model is here. Only it moves the cache's record of a branch to a new
+ * commit, so that a failed update leaves the old model usable offline. */
+kiln_status kn_hub_finish(kn_hub_repo *repo);
 
 /* After the last fetch: what the user should be told, such as that the hub could not be reached
  * and the cached copy was used. NULL if there is nothing to tell. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/util.h"
 #include "model/open.h"
 #include "vision/labels.h"
 #include "vision/preprocess.h"
@@ -175,6 +176,39 @@ static kiln_status consult_config(kn_opening *opening) {
     return KILN_OK;
 }
 
+/* NULL for a format that every framework writes. */
+static const char *const *native_origins(const kn_format *format) {
+    static const struct {
+        const char *format, *origins[4];
+    } natives[] = {
+        {"ckpt", {"mindspore"}},
+        {"pdparams", {"paddle"}},
+        {"pytorch", {"torchvision", "timm", "insightface"}},
+    };
+    for (size_t i = 0; i < KN_COUNT_OF(natives); i++)
+        if (strcmp(format->name, natives[i].format) == 0)
+            return natives[i].origins;
+    return NULL;
+}
+
+kiln_status kn_note_reopening(kn_opening *opening, const kn_format *target) {
+    const kn_design *design = &opening->match.design;
+    kn_design wanted = kn_design_of(design->family, design->network);
+    kn_clues clues = {&wanted, NULL, native_origins(target)};
+    kn_notes unused = {0};
+    kn_match match;
+    memcpy(wanted.values, design->values, sizeof wanted.values);
+    memcpy(wanted.is_set, design->is_set, sizeof wanted.is_set);
+    kiln_status status = kn_zoo_recognise(opening->model->weights, &clues, &unused, &match);
+    kiln_net_free(match.sketch);
+    kn_arena_free(&unused.arena);
+    if (status != KILN_OK || match.design.origin == design->origin)
+        return status == KILN_ERROR_MEMORY ? status : KILN_OK;
+    return KN_NOTE(&opening->model->notes,
+                   "the new file would be taken for %s's; open it with --set origin=%s",
+                   match.design.origin->name, design->origin->name);
+}
+
 kiln_status kn_open_checkpoint(kn_opening *opening) {
     const kiln_open_options *options = &opening->options;
     if (opening->config_path)
@@ -185,9 +219,10 @@ kiln_status kn_open_checkpoint(kn_opening *opening) {
     else if (options->arch)
         KN_TRY(kn_design_find(options->arch, &wanted));
 
+    kn_clues clues = {wanted.family ? &wanted : NULL, options->settings,
+                      native_origins(opening->format)};
     kiln_status status =
-        kn_zoo_recognise(opening->weights, wanted.family ? &wanted : NULL, options->settings,
-                         &opening->model->notes, &opening->match);
+        kn_zoo_recognise(opening->weights, &clues, &opening->model->notes, &opening->match);
     if (status == KILN_ERROR_WEIGHTS && opening->config.root)
         kn_error_append("\nthat network is the one that %s names", opening->config.path);
     KN_TRY_IN(status, "%s", opening->path);

@@ -85,7 +85,10 @@ static kiln_status read_design(const kn_config *config, kn_design *design) {
                KILN_ERROR_UNSUPPORTED,
                "it names the network '%.80s', which is not in the zoo (see `netkiln zoo`)",
                config->architecture);
-    if (kn_design_set(design, (const char *[]){"origin=timm", NULL}) != KILN_OK)
+    /* A file that someone wrote to name the network says nothing about its origin. */
+    bool is_timms = config->pretrained != config->root || member(config->root, "input_size") ||
+                    member(config->root, "num_features");
+    if (is_timms && kn_design_set(design, (const char *[]){"origin=timm", NULL}) != KILN_OK)
         return KILN_ERROR_UNSUPPORTED;
     KN_TRY(check_pool(member(config->root, "global_pool")));
     const json_t *classes = member(config->root, "num_classes");

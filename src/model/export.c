@@ -130,7 +130,8 @@ static json_t *report_json(const transaction *self) {
     kn_json_set(&root, "outputs", kn_describe_outputs(graph));
     kn_json_set(&root, "node_count", json_integer((json_int_t)self->node_count));
     kn_json_set(&root, "tensor_count", json_integer((json_int_t)self->tensor_count));
-    kn_json_set(&root, "seeded", json_boolean(self->model->graph && kn_model_is_seeded(self->model)));
+    kn_json_set(&root, "seeded",
+                json_boolean(self->model->graph && kn_model_is_seeded(self->model)));
     kn_json_set(&root, "verified", json_boolean(verified));
     kn_json_set(&root, "tolerance",
                 verified ? json_real(graph ? KN_FLOAT32_TOLERANCE : 0) : json_null());
@@ -189,8 +190,10 @@ static bool is_convertible(const kn_opening *opening, kiln_status status) {
 }
 
 static kiln_status open_weights(kn_opening *opening, const char *source,
-                                const kiln_open_options *options) {
+                                const kiln_open_options *options, const kn_format *target) {
     kiln_status status = kn_open(opening, source, options);
+    if (status == KILN_OK && opening->match.design.family)
+        return kn_note_reopening(opening, target);
     if (status == KILN_OK || !is_convertible(opening, status))
         return status;
     kiln_model *model = opening->model;
@@ -212,7 +215,7 @@ kiln_status kiln_export_weights(const char *source, const kiln_open_options *ope
                "%s would be %s, not weights alone; kiln_model_export writes those", path,
                format->description);
     kn_opening opening = {.wants_tensors = true};
-    kiln_status status = open_weights(&opening, source, open_options);
+    kiln_status status = open_weights(&opening, source, open_options, format);
     if (status == KILN_OK)
         status = kiln_model_export(opening.model, path, options, report);
     kn_opening_close(&opening);

@@ -7,13 +7,51 @@
 #include <sys/stat.h>
 
 #include "hub/hub.h"
+#include "hub/names.h"
 #include "model/open.h"
 
 #define CONFIG_NAME "config.json"
 
-/* In order of preference; all but the first hold a graph. */
+#define INDEX_EXTENSION ".index.json"
+
+/* In order of preference. */
 static const char *const usual_names[] = {"model.safetensors", "model.onnx", "onnx/model.onnx",
-                                          NULL};
+    "model.safetensors" INDEX_EXTENSION, "pytorch_model.bin", "pytorch_model.bin" INDEX_EXTENSION, NULL};
+static const char *const graph_names[] = {"model.onnx", "onnx/model.onnx", NULL};
+
+typedef KN_VECTOR(const char *) candidates;
+
+/* What trainers save beside the weights, in the same formats. */
+static bool is_training_file(const char *path) {
+    static const char *const names[] = {"optimizer.pt", "optimizer.bin", "scheduler.pt", "scheduler.bin", "scaler.pt", "rng_state.pth", "training_args.bin", NULL};
+    const char *slash = strrchr(path, '/');
+    for (const char *const *name = names; *name; name++)
+        if (strcmp(slash ? slash + 1 : path, *name) == 0)
+            return true;
+    return kn_path_has_extension(path, ".pdopt") || kn_path_has_extension(path, ".pdstates");
+}
+
+static int compare_paths(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* An index stands for the shards beside it. `*only` is NULL if there are no candidates. */
+static kiln_status choose_only(const kn_opening *opening, candidates *found, const char *advice,
+                               const char **only) {
+    size_t indexes = 0;
+    for (size_t i = 0; i < found->count; i++)
+        if (kn_path_has_extension(found->items[i], INDEX_EXTENSION))
+            found->items[indexes++] = found->items[i];
+    found->count = indexes ? indexes : found->count;
+    *only = found->count == 1 ? found->items[0] : NULL;
+    if (found->count <= 1)
+        return KILN_OK;
+    qsort(found->items, found->count, sizeof(char *), compare_paths);
+    kn_error_set("%s holds several models or checkpoints; %s:", opening->source, advice);
+    for (size_t i = 0; i < found->count; i++)
+        kn_error_append("%s %s", i ? "," : "", found->items[i]);
+    return KILN_ERROR_FORMAT;
+}
 
 /* A broken link counts, so that it is reported and not passed over. */
 static bool exists(const char *path) {
@@ -40,13 +78,58 @@ static kiln_status fetch_graph_instead(kn_opening *opening, kn_hub_repo *repo) {
     const char *refusal = kn_arena_strdup(&opening->arena, kiln_last_error());
     if (!refusal)
         return KILN_ERROR_MEMORY;
-    for (const char *const *name = usual_names + 1; *name && !opening->path; name++) {
+    for (const char *const *name = graph_names; *name && !opening->path; name++) {
         kiln_status status = kn_hub_fetch(repo, *name, &opening->path);
         if (status != KILN_OK)
             return kn_fail(status, "%s\nlooking for an ONNX file instead: %s", refusal,
                            kiln_last_error());
     }
     KN_REQUIRE(opening->path || opening->wants_tensors, KILN_ERROR_UNSUPPORTED, "%s", refusal);
+    return KILN_OK;
+}
+
+/* Content cannot be asked before a download, so here the extension tells. */
+static bool is_named_as_model(const char *name) {
+    static const char *const extensions[] = {".safetensors", ".ckpt", ".pdparams", ".pth", ".pt", ".bin", ".pth.tar", ".npz", ".onnx", INDEX_EXTENSION, NULL};
+    for (const char *const *extension = extensions; *extension; extension++)
+        if (kn_path_has_extension(name, *extension))
+            return !strchr(name, '/') && !is_training_file(name);
+    return false;
+}
+
+/* This thread's message says which names were looked for in vain. */
+static kiln_status fetch_only_model(kn_opening *opening, kn_hub_repo *repo) {
+    const char *absence = kn_arena_strdup(&opening->arena, kiln_last_error()), *only;
+    if (!absence)
+        return KILN_ERROR_MEMORY;
+    kn_hub_names names;
+    KN_TRY(kn_hub_list(repo, &names));
+    candidates found = {0};
+    for (size_t i = 0; i < names.count; i++)
+        if (is_named_as_model(names.items[i]))
+            KN_TRY(KN_PUSH(&opening->arena, &found, names.items[i]));
+    KN_TRY(choose_only(opening, &found, "download one of them and name the file", &only));
+    if (only)
+        KN_TRY(kn_hub_fetch(repo, only, &opening->path));
+    KN_REQUIRE(opening->path, KILN_ERROR_DOWNLOAD, "%s", absence);
+    return KILN_OK;
+}
+
+/* What is wrong with an index is left for its reader to say. */
+static kiln_status fetch_shards(kn_opening *opening, kn_hub_repo *repo) {
+    json_t *index, *value;
+    KN_TRY(kn_json_load(&opening->arena, opening->path, &index));
+    kn_map fetched = {0};
+    const char *tensor;
+    json_object_foreach(json_object_get(index, "weight_map"), tensor, value) {
+        const char *name = json_string_value(value), *path;
+        if (!name || strchr(name, '/') || !kn_hub_is_relative_path(name) || kn_map_get(&fetched, name))
+            continue;
+        KN_TRY(kn_hub_fetch(repo, name, &path));
+        KN_REQUIRE(path, KILN_ERROR_DOWNLOAD, "%s: the shard %s, which the index names, is missing",
+                   opening->source, name);
+        KN_TRY(kn_map_put(&fetched, &opening->arena, name, value));
+    }
     return KILN_OK;
 }
 
@@ -59,8 +142,13 @@ static kiln_status locate_on_hub(kn_opening *opening) {
     KN_TRY(config_refuses(opening, &refuses));
     if (refuses)
         KN_TRY(fetch_graph_instead(opening, repo));
-    /* Also for a graph that is already here: this is what records the commit for offline use. */
-    KN_TRY(kn_hub_fetch_first(repo, usual_names + (opening->path ? 1 : 0), &opening->path));
+    if (!opening->path)
+        KN_TRY(kn_hub_fetch_first(repo, usual_names, &opening->path));
+    if (!opening->path)
+        KN_TRY(fetch_only_model(opening, repo));
+    if (kn_path_has_extension(opening->path, INDEX_EXTENSION))
+        KN_TRY(fetch_shards(opening, repo));
+    KN_TRY(kn_hub_finish(repo));
     const char *note = kn_hub_note(repo);
     return note ? KN_NOTE(&opening->model->notes, "%s", note) : KILN_OK;
 }
@@ -72,7 +160,7 @@ static const char *in_folder(kn_opening *opening, const char *name) {
 }
 
 typedef struct survey {
-    KN_VECTOR(const char *) readable;
+    candidates readable;
     const char *unreadable; /* a file that netkiln knows, and has advice on */
 } survey;
 
@@ -92,29 +180,19 @@ static kiln_status survey_file(kn_opening *opening, const char *name, survey *fo
     return KILN_OK;
 }
 
-static int compare_paths(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static kiln_status choose_by_content(kn_opening *opening) {
     DIR *folder = opendir(opening->source);
     KN_REQUIRE(folder, KILN_ERROR_IO, "cannot read %s: %s", opening->source, strerror(errno));
     survey found = {0};
     kiln_status status = KILN_OK;
     for (const struct dirent *entry; status == KILN_OK && (entry = readdir(folder));)
-        if (entry->d_name[0] != '.')
+        if (entry->d_name[0] != '.' && !is_training_file(entry->d_name))
             status = survey_file(opening, entry->d_name, &found);
     closedir(folder);
     KN_TRY(status);
 
-    if (found.readable.count > 1) {
-        qsort(found.readable.items, found.readable.count, sizeof(char *), compare_paths);
-        kn_error_set("%s holds several models or checkpoints; name one of them:", opening->source);
-        for (size_t i = 0; i < found.readable.count; i++)
-            kn_error_append("%s %s", i ? "," : "", found.readable.items[i]);
-        return KILN_ERROR_FORMAT;
-    }
-    opening->path = found.readable.count ? found.readable.items[0] : found.unreadable;
+    KN_TRY(choose_only(opening, &found.readable, "name one of them", &opening->path));
+    opening->path = opening->path ? opening->path : found.unreadable;
     KN_REQUIRE(opening->path, KILN_ERROR_FORMAT,
                "%s is a folder with no model file or checkpoint in it", opening->source);
     return KILN_OK;
@@ -135,7 +213,7 @@ static kiln_status locate_in_folder(kn_opening *opening) {
     bool refuses;
     KN_TRY(config_refuses(opening, &refuses));
     if (refuses)
-        KN_TRY(choose_by_name(opening, usual_names + 1));
+        KN_TRY(choose_by_name(opening, graph_names));
     KN_TRY(choose_by_name(opening, usual_names));
     return opening->path ? KILN_OK : choose_by_content(opening);
 }

@@ -35,4 +35,8 @@ kiln_status kn_open_checkpoint(kn_opening *opening);
 /* The same with seeded weights. */
 kiln_status kn_open_seeded(kn_opening *opening, const char *name);
 
+/* For a zoo network that has opened: warns if its weights, saved as `target`, would be recognised
+ * as another origin's. */
+kiln_status kn_note_reopening(kn_opening *opening, const kn_format *target);
+
 #endif

@@ -35,10 +35,18 @@ typedef struct kn_match {
     kiln_net *sketch; /* whose binder lists the faults; the caller frees it */
 } kn_match;
 
-/* Finds the design that accounts for every tensor, among all networks or, if `wanted` is not NULL,
- * among its origins and options. `settings` override what the shapes say. After KILN_ERROR_WEIGHTS
- * `match` is the nearest candidate, and has no sketch if nothing comes near. */
-kiln_status kn_zoo_recognise(const kiln_dict *weights, const kn_design *wanted,
-                             const char *const *settings, kn_notes *notes, kn_match *match);
+/* What is known about a checkpoint besides its tensors. Any field may be NULL. */
+typedef struct kn_clues {
+    const kn_design *wanted;     /* only its origins and options are tried */
+    const char *const *settings; /* they override what the shapes say */
+    /* How the names of the origins begin whose framework writes the file's format; ends with NULL.
+     * Weights get converted, so this only decides between origins that fit equally well. */
+    const char *const *native_origins;
+} kn_clues;
+
+/* Finds the design that accounts for every tensor. After KILN_ERROR_WEIGHTS `match` is the nearest
+ * candidate, and has no sketch if nothing comes near. */
+kiln_status kn_zoo_recognise(const kiln_dict *weights, const kn_clues *clues, kn_notes *notes,
+                             kn_match *match);
 
 #endif
