@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tiny_models
 
-COMMANDS = ["export", "run", "inspect", "bench", "zoo"]
+COMMANDS = ["export", "run", "compare", "inspect", "bench", "zoo"]
 
 
 def test_version(netkiln):

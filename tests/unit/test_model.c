@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -127,6 +128,38 @@ static kiln_status inspect(const char *source) {
     return status;
 }
 
+static kiln_status compare_two_seeds(const char *shape) {
+    kiln_model *first = NULL, *second = NULL;
+    char *report = NULL;
+    kiln_status status = small_model(1, shape, &first);
+    if (status == KILN_OK)
+        status = small_model(2, shape, &second);
+    if (status == KILN_OK)
+        status = kiln_model_compare(first, second, KILN_OPTIONS(kiln_compare_options, .threads = 1), &report);
+    require(status != KILN_OK || strstr(report, "\"matched_by\""), "no divergence in %s", report);
+    kiln_string_free(report);
+    kiln_model_free(first);
+    kiln_model_free(second);
+    return status;
+}
+
+static kiln_status unwrap_in_place(const char *path) {
+    static const char *const names[] = {"state_dict.net.a._orig_mod.w", "state_dict.net.b.w", "ema.a._orig_mod.w", "ema.b.w", "moments.w", "accum.w", "meta.w"};
+    kiln_dict *dict;
+    KN_TRY(kiln_dict_create(&dict));
+    kiln_tensor *tensor = NULL;
+    kiln_status status = kiln_tensor_create(KILN_FLOAT32, 1, (int64_t[]){2}, &tensor);
+    for (size_t i = 0; status == KILN_OK && i < KN_COUNT_OF(names); i++)
+        status = kiln_dict_add(dict, names[i], tensor);
+    if (status == KILN_OK)
+        status = kiln_dict_save(dict, path);
+    kiln_tensor_release(tensor);
+    kiln_dict_free(dict);
+    KN_TRY(status);
+    const char *const renames[] = {"b=c", NULL};
+    return kiln_export_weights(path, KILN_OPTIONS(kiln_open_options, .renames = renames), path, NULL, NULL);
+}
+
 /* Fails each allocation in turn; or, where there are too many for that, ever fewer of them. */
 static void fail_allocations(kiln_status (*job)(const char *path), const char *path, bool all) {
     kiln_status status;
@@ -153,6 +186,8 @@ static void any_allocation_may_fail(void **state) {
     fail_allocations(inspect, graph, true);
     fail_allocations(define_and_export, weights, true);
     fail_allocations(inspect, weights, false); /* which fit no network */
+    fail_allocations(unwrap_in_place, weights, false);
+    fail_allocations(compare_two_seeds, "N,2,5,5", true);
 
     kiln_model *model;
     assert_ok(kiln_model_open("zoo:mobilenetv2_035", NULL, &model));
