@@ -28,9 +28,12 @@ static kiln_status usual_preprocessing(kn_opening *opening, kn_preprocess *prepr
 static kiln_status choose_preprocessing(kn_opening *opening, kn_preprocess *preprocess) {
     const kn_config *config = &opening->config;
     KN_TRY(usual_preprocessing(opening, preprocess));
-    if (!config->root)
+    if (!kn_config_has_preprocessing(config))
         return KILN_OK;
+    int height = preprocess->height, width = preprocess->width;
     kiln_status status = kn_preprocess_from_timm(config->pretrained, preprocess);
+    if (status == KILN_OK && !json_is_array(json_object_get(config->pretrained, "input_size")))
+        status = kn_preprocess_adapt(preprocess, height, width);
     if (status != KILN_ERROR_UNSUPPORTED) {
         KN_TRY_IN(status, "%s", config->path);
         return KILN_OK;
@@ -39,12 +42,11 @@ static kiln_status choose_preprocessing(kn_opening *opening, kn_preprocess *prep
                    config->path, kiln_last_error()));
     preprocess->channels = 0;
     const json_t *size = json_object_get(config->pretrained, "input_size");
-    json_int_t height = json_integer_value(json_array_get(size, 1));
-    json_int_t width = json_integer_value(json_array_get(size, 2));
-    if (height > 0 && width > 0 && height <= INT32_MAX && width <= INT32_MAX) {
-        preprocess->height = (int)height;
-        preprocess->width = (int)width;
-    }
+    json_int_t rows = json_integer_value(json_array_get(size, 1));
+    json_int_t columns = json_integer_value(json_array_get(size, 2));
+    bool is_sound = rows > 0 && columns > 0 && rows <= INT32_MAX && columns <= INT32_MAX;
+    preprocess->height = is_sound ? (int)rows : height;
+    preprocess->width = is_sound ? (int)columns : width;
     return KILN_OK;
 }
 
@@ -74,9 +76,7 @@ static kiln_status attach_preprocessing(kn_opening *opening, const kn_preprocess
                        "the model takes tensors but not pictures: no config.json says how to "
                        "prepare %d channel%s",
                        channels, kn_plural((size_t)channels));
-    const json_t *given = opening->config.pretrained;
-    bool is_given = json_object_get(given, "input_size") || json_object_get(given, "mean");
-    if (!is_given && !kn_model_is_seeded(model))
+    if (!kn_config_has_preprocessing(&opening->config) && !kn_model_is_seeded(model))
         KN_TRY(note_usual_preprocessing(&model->notes, design->origin->name, preprocess));
     char *text;
     KN_TRY(kn_preprocess_to_json(preprocess, &text));

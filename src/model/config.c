@@ -86,8 +86,7 @@ static kiln_status read_design(const kn_config *config, kn_design *design) {
                "it names the network '%.80s', which is not in the zoo (see `netkiln zoo`)",
                config->architecture);
     /* A file that someone wrote to name the network says nothing about its origin. */
-    bool is_timms = config->pretrained != config->root || member(config->root, "input_size") ||
-                    member(config->root, "num_features");
+    bool is_timms = config->pretrained != config->root || member(config->root, "num_features");
     if (is_timms && kn_design_set(design, (const char *[]){"origin=timm", NULL}) != KILN_OK)
         return KILN_ERROR_UNSUPPORTED;
     KN_TRY(check_pool(member(config->root, "global_pool")));
@@ -104,6 +103,15 @@ kiln_status kn_config_design(const kn_config *config, kn_design *design) {
                         "one to ONNX from its own framework");
     KN_TRY_IN(status, "%s", config->path);
     return KILN_OK;
+}
+
+bool kn_config_has_preprocessing(const kn_config *config) {
+    static const char *const keys[] = {"input_size",    "mean",     "std",
+                                       "interpolation", "crop_pct", "crop_mode"};
+    for (size_t i = 0; i < KN_COUNT_OF(keys); i++)
+        if (member(config->pretrained, keys[i]))
+            return true;
+    return false;
 }
 
 const json_t *kn_config_labels(const kn_config *config) {

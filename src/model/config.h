@@ -20,6 +20,9 @@ kiln_status kn_config_load(kn_arena *arena, const char *path, kn_config *config)
  * a way that the zoo cannot, give KILN_ERROR_UNSUPPORTED. */
 kiln_status kn_config_design(const kn_config *config, kn_design *design);
 
+/* Whether it says anything about how a picture is prepared. */
+bool kn_config_has_preprocessing(const kn_config *config);
+
 /* `label_names` as it stands, or NULL. */
 const json_t *kn_config_labels(const kn_config *config);
 

@@ -1,4 +1,4 @@
-"""A checkpoint from a real training loop, against the outputs and the ONNX file of PyTorch itself."""
+"""A checkpoint from a real training loop, against PyTorch's own outputs and ONNX file."""
 
 import json
 
