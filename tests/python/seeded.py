@@ -43,7 +43,8 @@ def center_and_spread(name, shapes, gains, transposed):
     layer, leaf = name.rsplit(".", 1)
     shape = shapes[name]
     if len(shape) == 4:
-        return 0, np.sqrt(6 / math.prod(shape[1:]))
+        is_depthwise_row = shape[0] == 1  # as MindSpore 1.0 stored a depthwise filter on Ascend
+        return 0, np.sqrt(6 / math.prod(shape[2:] if is_depthwise_row else shape[1:]))
     if len(shape) == 2:
         return 0, np.sqrt(3 / shape[0 if transposed else 1])
     if leaf in SHIFTS:

@@ -8,9 +8,14 @@ V1_BLOCKS += [(1024, 2), (1024, 1)]
 V2_STAGES = [(16, 1, 1), (24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2), (320, 1, 1)]
 
 
+def average(x):
+    """An axis at a time: beside NumPy 2, MindSpore 2.10 fails on its first tuple of axes."""
+    return x.mean(3).mean(2)
+
+
 class Average(nn.Cell):
     def construct(self, x):
-        return x.mean(axis=(2, 3))
+        return average(x)
 
 
 class V1(nn.Cell):
@@ -27,7 +32,7 @@ class V1(nn.Cell):
         self.fc = nn.Dense(1024, classes)
 
     def construct(self, x):
-        return self.fc(self.network(x).mean(axis=(2, 3)))
+        return self.fc(average(self.network(x)))
 
 
 def eights(exact):
@@ -106,7 +111,9 @@ class Head(nn.Cell):
         dense = nn.Dense(last_channels(width), classes)
         self.head = nn.SequentialCell([*cells, dense] if is_old else cells)
         self.dense = nn.Identity() if is_old else dense
-        self.last = {"none": nn.Identity, "softmax": nn.Softmax, "sigmoid": nn.Sigmoid}[activation]()
+        self.last = {"none": nn.Identity, "softmax": nn.Softmax, "sigmoid": nn.Sigmoid}[
+            activation
+        ]()
 
     def construct(self, x):
         return self.last(self.dense(self.head(x)))

@@ -2,6 +2,8 @@
 
 from mindspore import nn, ops
 
+from .mindspore_mobilenets import average
+
 
 def padded(given, channels, kernel, stride=1, group=1):
     return nn.Conv2d(given, channels, kernel, stride, "pad", kernel // 2, group=group)
@@ -67,7 +69,7 @@ class ResNet(nn.Cell):
     def construct(self, x):
         x = self.pool(self.pad(ops.relu(self.bn1(self.conv1(x)))))
         x = self.layer4(self.layer3(self.layer2(self.layer1(x))))
-        return self.end_point(x.mean(axis=(2, 3)))
+        return self.end_point(average(x))
 
 
 class SplitConvolution(nn.Cell):
@@ -99,7 +101,9 @@ class GroupedBlock(nn.Cell):
         self.conv1, self.bn1 = padded(given, inner, 1), nn.BatchNorm2d(inner)
         self.conv2, self.bn2 = grouped(inner, inner, 3, stride, groups), nn.BatchNorm2d(inner)
         self.conv3, self.bn3 = padded(inner, channels, 1), nn.BatchNorm2d(channels)
-        self.down_sample = nn.Identity() if given == channels else Projection(given, channels, stride)
+        self.down_sample = (
+            nn.Identity() if given == channels else Projection(given, channels, stride)
+        )
 
     def construct(self, x):
         y = ops.relu(self.bn1(self.conv1(x)))
@@ -127,7 +131,7 @@ class Head(nn.Cell):
         self.fc = nn.Dense(2048, classes)
 
     def construct(self, x):
-        return self.fc(x.mean(axis=(2, 3)))
+        return self.fc(average(x))
 
 
 class ResNeXt(nn.Cell):

@@ -56,7 +56,9 @@ class GroupedBlock(nn.Layer):
         self.conv0 = resnext_unit(given, inner, 1)
         self.conv1 = resnext_unit(inner, inner, 3, stride, groups)
         self.conv2 = resnext_unit(inner, channels, 1)
-        self.short = nn.Identity() if given == channels else resnext_unit(given, channels, 1, stride)
+        self.short = (
+            nn.Identity() if given == channels else resnext_unit(given, channels, 1, stride)
+        )
 
     def forward(self, x):
         return relu(self.conv2(relu(self.conv1(relu(self.conv0(x))))) + self.short(x))

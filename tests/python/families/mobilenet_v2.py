@@ -21,7 +21,11 @@ CASES = [
         for name in ("softmax", "sigmoid")
     ),
     Case(
-        "mindspore", "mobilenet_v2", {"part": "head", "width": 1.5}, shape=(2, 1920, 3, 2), hints=("part",)
+        "mindspore",
+        "mobilenet_v2",
+        {"part": "head", "width": 1.5},
+        shape=(2, 1920, 3, 2),
+        hints=("part",),
     ),
 ]
 

@@ -4,7 +4,13 @@ import re
 
 from zoo_cases import Case
 
-BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
+BLOCKS = {
+    18: (2, 2, 2, 2),
+    34: (3, 4, 6, 3),
+    50: (3, 4, 6, 3),
+    101: (3, 4, 23, 3),
+    152: (3, 8, 36, 3),
+}
 RESNETS = [f"resnet{depth}" for depth in BLOCKS]
 WIDE = ["wide_resnet50_2", "wide_resnet101_2"]
 TORCH_RESNEXTS = [f"resnext{kind}" for kind in ("50_32x4d", "101_32x4d", "101_32x8d", "101_64x4d")]
