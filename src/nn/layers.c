@@ -99,8 +99,10 @@ static kiln_status read_conv(const kiln_value *x, const char *name, const kiln_c
 
 static kiln_value *join_groups(kiln_net *net, const char *layer, kn_weight filter, int groups) {
     kiln_value **parts = kn_arena_alloc(&net->arena, (size_t)groups, sizeof *parts);
-    if (!kn_net_keep(net, parts ? KILN_OK : KILN_ERROR_MEMORY))
+    if (!parts) {
+        kn_net_keep(net, KILN_ERROR_MEMORY);
         return NULL;
+    }
     filter.type.dims[0] /= groups;
     for (int i = 0; i < groups; i++) {
         char leaf[64];

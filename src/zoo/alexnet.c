@@ -82,7 +82,7 @@ static const kn_origin origins[] = {
     /* Its later versions take NHWC pixels and normalise them first, with no stored weight. Here
      * that is part of the preprocessing, as in its earlier ones. */
     {"mindspore", &kn_mindspore_conventions, &mindspore_layout, 0, KN_PAD_SAME_UPPER, kiln_relu,
-     KN_STRETCHED_PREPROCESSING},
+     KN_MINDSPORE_SQUASHING},
     {NULL},
 };
 

@@ -20,9 +20,3 @@ kiln_value *kn_apply_dense_head(const kn_design *design, kiln_value *x, const kn
     }
     return kiln_dense(x, head->names[2], KILN_DENSE(.features = classes));
 }
-
-void kn_measure_dataset(kn_design *design, int option) {
-    if (design->origin->conventions == &kn_mindspore_conventions &&
-        design->values[KN_OPTION_CLASSES] == 10)
-        kn_design_offer(design, option, KN_DATASET_CIFAR10);
-}

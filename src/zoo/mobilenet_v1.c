@@ -1,9 +1,9 @@
 /* MobileNetV1 (Howard et al., 2017). */
 #include "base/util.h"
-#include "zoo/family.h"
+#include "zoo/dataset.h"
 #include "zoo/multiplier.h"
 
-enum { OPTION_WIDTH = KN_OPTION_OWN };
+enum { OPTION_WIDTH = KN_OPTION_OWN, OPTION_DATASET };
 
 #define STEM_CHANNELS 32
 #define BLOCKS 13
@@ -116,6 +116,7 @@ static void measure(kn_design *design, kn_checkpoint *checkpoint) {
     const layout *names = design->origin->layout;
     const char *leaf = design->origin->conventions->weight;
     kn_measure_ends(design, checkpoint, names->stem.conv, names->head);
+    kn_measure_dataset(design, OPTION_DATASET);
 
     kn_scaled_layer layers[STAGES + 1];
     layers[STAGES] = (kn_scaled_layer){names->scaling, STEM_CHANNELS,
@@ -130,7 +131,11 @@ static void measure(kn_design *design, kn_checkpoint *checkpoint) {
     kn_offer_width(design, OPTION_WIDTH, layers, KN_COUNT_OF(layers));
 }
 
-static const kn_option options[] = {KN_COMMON_OPTIONS(1000, 3), KN_WIDTH_OPTION, {NULL}};
+static kn_picture picture(const kn_design *design) {
+    return kn_dataset_picture(design, OPTION_DATASET);
+}
+
+static const kn_option options[] = {KN_COMMON_OPTIONS(1000, 3), KN_WIDTH_OPTION, KN_DATASET_OPTION, {NULL}};
 
 /* All of timm's trained weights for this family expect values from -1 to 1. */
 #define TIMM_PREPROCESSING                                                                         \
@@ -165,4 +170,5 @@ const kn_family kn_family_mobilenet_v1 = {
     .networks = networks,
     .define = define,
     .measure = measure,
+    .picture = picture,
 };

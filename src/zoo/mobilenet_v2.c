@@ -1,9 +1,9 @@
 /* MobileNetV2 (Sandler et al., 2018). */
 #include "base/util.h"
-#include "zoo/family.h"
+#include "zoo/dataset.h"
 #include "zoo/multiplier.h"
 
-enum { OPTION_WIDTH = KN_OPTION_OWN, OPTION_PART, OPTION_ACTIVATION, OPTION_DROPOUT };
+enum { OPTION_WIDTH = KN_OPTION_OWN, OPTION_PART, OPTION_ACTIVATION, OPTION_DROPOUT, OPTION_DATASET };
 enum { WHOLE, BACKBONE, HEAD };
 enum { NONE, SOFTMAX, SIGMOID };
 
@@ -168,6 +168,7 @@ static void measure(kn_design *design, kn_checkpoint *checkpoint) {
         kn_design_offer(design, OPTION_DROPOUT,
                         kn_has_weight(checkpoint, names->head_after_dropout, leaves->weight));
     kn_measure_ends(design, checkpoint, names->stem.conv, head_name(design));
+    kn_measure_dataset(design, OPTION_DATASET);
 
     int64_t last = kn_measure(checkpoint, names->last.conv, leaves->weight, 0);
     if (!last) /* a head on its own */
@@ -192,6 +193,10 @@ static void measure(kn_design *design, kn_checkpoint *checkpoint) {
     kn_offer_width(design, OPTION_WIDTH, layers, KN_COUNT_OF(layers));
 }
 
+static kn_picture picture(const kn_design *design) {
+    return kn_dataset_picture(design, OPTION_DATASET);
+}
+
 static const kn_option options[] = {
     KN_COMMON_OPTIONS(1000, 3),
     KN_WIDTH_OPTION,
@@ -201,6 +206,7 @@ static const kn_option options[] = {
                    "sigmoid"),
     KN_FLAG_OPTION("has_dropout", "renames the head in MindSpore's older layouts; no other effect",
                    false),
+    KN_DATASET_OPTION,
     {NULL},
 };
 
@@ -243,5 +249,6 @@ const kn_family kn_family_mobilenet_v2 = {
     .networks = networks,
     .define = define,
     .measure = measure,
+    .picture = picture,
     .adjust_ends = adjust_ends,
 };

@@ -1,6 +1,8 @@
 /* ResNet (He et al., 2015) with the stride in the 3x3 convolution, which is known as v1.5, and its
  * grouped and widened kin: ResNeXt (Xie et al., 2016) and Wide ResNet (Zagoruyko et al., 2016). */
-#include "zoo/family.h"
+#include "zoo/dataset.h"
+
+enum { OPTION_DATASET = KN_OPTION_OWN };
 
 #define STAGES 4
 
@@ -131,12 +133,21 @@ static kiln_value *define(const kn_design *design, kiln_value *x) {
     return kn_classify(design, x, names->head);
 }
 
+static const char mindspore_preprocessing[] = KN_MINDSPORE_PREPROCESSING;
+
 static void measure(kn_design *design, kn_checkpoint *checkpoint) {
     const layout *names = design->origin->layout;
     kn_measure_ends(design, checkpoint, names->stem.conv, names->head);
+    /* The model zoo has a CIFAR-10 recipe for neither ResNet-101 nor ResNeXt. */
+    if (design->origin->preprocessing == mindspore_preprocessing)
+        kn_measure_dataset(design, OPTION_DATASET);
 }
 
-static const kn_option options[] = {KN_COMMON_OPTIONS(1000, 3), {NULL}};
+static kn_picture picture(const kn_design *design) {
+    return kn_dataset_picture(design, OPTION_DATASET);
+}
+
+static const kn_option options[] = {KN_COMMON_OPTIONS(1000, 3), KN_DATASET_OPTION, {NULL}};
 
 /* The model zoo's script for ResNet-101 has statistics of its own. */
 #define MINDSPORE_101_PREPROCESSING                                                                \
@@ -159,9 +170,9 @@ static const kn_origin origins[] = {
      "resnext50_32x4d resnext50_64x4d resnext101_32x4d resnext101_64x4d resnext152_32x4d "
      "resnext152_64x4d"},
     {"mindspore", &kn_mindspore_conventions, &mindspore_basic_layout, 1e-5f, KN_PAD_EXPLICIT,
-     kiln_relu, KN_MINDSPORE_PREPROCESSING, "resnet18 resnet34"},
+     kiln_relu, mindspore_preprocessing, "resnet18 resnet34"},
     {"mindspore", &kn_mindspore_conventions, &mindspore_bottleneck_layout, 1e-4f, KN_PAD_SAME_UPPER,
-     kiln_relu, KN_MINDSPORE_PREPROCESSING, "resnet50 resnet152"},
+     kiln_relu, mindspore_preprocessing, "resnet50 resnet152"},
     {"mindspore", &kn_mindspore_conventions, &mindspore_bottleneck_layout, 1e-4f, KN_PAD_SAME_UPPER,
      kiln_relu, MINDSPORE_101_PREPROCESSING, "resnet101"},
     {"mindspore", &kn_mindspore_conventions, &mindspore_resnext_layout, 1e-5f, KN_PAD_EXPLICIT,
@@ -198,4 +209,5 @@ const kn_family kn_family_resnet = {
     .networks = networks,
     .define = define,
     .measure = measure,
+    .picture = picture,
 };

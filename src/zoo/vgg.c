@@ -135,7 +135,7 @@ static const kn_origin origins[] = {
     {"paddle", &kn_paddle_conventions, &torchvision_layout, 1e-5f, KN_PAD_EXPLICIT, kiln_relu,
      KN_PADDLE_PREPROCESSING},
     {"mindspore", &kn_mindspore_conventions, &mindspore_layout, 1e-5f, KN_PAD_EXPLICIT, kiln_relu,
-     KN_STRETCHED_PREPROCESSING},
+     KN_MINDSPORE_SQUASHING},
     {NULL},
 };
 

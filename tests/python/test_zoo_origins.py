@@ -65,6 +65,16 @@ def test_usual_preprocessing(netkiln, origin, network, fit, interpolation, mean)
     assert (steps["resize"], steps["mean"]) == (resize, mean)
 
 
+@pytest.mark.parametrize("network", ["resnet18", "mobilenet_v1", "mobilenet_v2"])
+def test_ten_classes_from_mindspore_are_taken_for_cifar10(netkiln, tmp_path, network):
+    path = tmp_path / "w.safetensors"
+    netkiln("export", *zoo_cases.find(f"mindspore/{network}").arguments(), "-o", path)
+    steps = json.loads(netkiln("inspect", path, "--json").stdout)["preprocessing"]
+    assert (steps["resize"]["height"], steps["mean"]) == (224, [0.4914, 0.4822, 0.4465])
+    overruled = netkiln("inspect", path, "--set=dataset=imagenet", "--json")
+    assert json.loads(overruled.stdout)["preprocessing"]["mean"] == IMAGENET_MEAN
+
+
 @pytest.mark.parametrize(
     "name",
     [
