@@ -8,6 +8,7 @@ list(FILTER support_sources EXCLUDE REGEX "/test_[^/]*$")
 
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC unit ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(test_support PUBLIC TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 target_link_libraries(test_support PUBLIC netkiln_static PkgConfig::CMOCKA ${KILN_DEPENDENCIES})
 
 foreach(source ${test_sources})

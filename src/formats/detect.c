@@ -5,6 +5,7 @@
 #include "base/util.h"
 #include "formats/onnx/schema.h"
 #include "formats/weights/npy.h"
+#include "formats/wire/tar.h"
 #include "formats/wire/zip.h"
 
 #define STARTS_WITH(file, literal) KN_BYTES_AT(kn_file_bytes(file), 0, literal)
@@ -117,6 +118,10 @@ bool kn_is_gzip(const kn_file *file) {
     return STARTS_WITH(file, "\x1F\x8B\x08");
 }
 
+bool kn_is_tar(const kn_file *file) {
+    return kn_tar_has_header(kn_file_bytes(file), 0);
+}
+
 bool kn_is_hdf5(const kn_file *file) {
     return STARTS_WITH(file, "\x89HDF\r\n\x1A\n");
 }
@@ -148,6 +153,8 @@ bool kn_is_torch(const kn_file *file) {
     static const char magic[] = "\x8A\x0A\x6C\xFC\x9C\x46\xF9\x20\x6A\xA8\x50\x19";
     if (kn_is_pickle(file))
         return memmem(file->data, KN_MIN(file->size, 32), magic, sizeof magic - 1) != NULL;
+    if (kn_is_tar(file))
+        return kn_tar_find(kn_file_bytes(file), "sys_info").data != NULL;
     /* The first entry's name is all that a truncated archive has. */
     kn_bytes name = kn_zip_first_name(file);
     return STARTS_WITH(file, "L119547037146038801333356L\n") ||

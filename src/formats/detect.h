@@ -19,6 +19,7 @@ bool kn_is_json(const kn_file *file);
 bool kn_is_jpeg(const kn_file *file);
 bool kn_is_png(const kn_file *file);
 bool kn_is_gzip(const kn_file *file);
+bool kn_is_tar(const kn_file *file);
 bool kn_is_hdf5(const kn_file *file);
 bool kn_is_gguf(const kn_file *file);
 bool kn_is_tflite(const kn_file *file);

@@ -42,6 +42,7 @@ static const kn_format formats[] = {
      .matches = kn_is_pickle, .read_weights = kn_pdparams_read, .write_weights = kn_pdparams_write},
     {"zip", "a zip archive", "unpack it first", .matches = kn_is_zip},
     {"gzip", "a gzip archive", "unpack it first", .matches = kn_is_gzip},
+    {"tar", "a tar archive", "unpack it first", .matches = kn_is_tar},
     {"hdf5", "an HDF5 file (such as a Keras model)", CONVERT, .matches = kn_is_hdf5},
     {"gguf", "a GGUF file", CONVERT, .matches = kn_is_gguf},
     {"tflite", "a TensorFlow Lite model", CONVERT, .matches = kn_is_tflite},

@@ -1,6 +1,5 @@
 """kiln_dict_load and kiln_dict_save against NumPy, safetensors and Python's zipfile."""
 
-import ctypes
 import gzip
 import io
 import json
@@ -12,62 +11,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 from PIL import Image
-
-DTYPES = {
-    1: "float32", 2: "uint8", 3: "int8", 4: "uint16", 5: "int16", 6: "int32", 7: "int64",
-    9: "bool", 10: "float16", 11: "float64", 12: "uint32", 13: "uint64",
-}  # fmt: skip
-BFLOAT16 = 16
-
-
-class Refused(Exception):
-    pass
-
-
-class Files:
-    """Loads and converts files through the public API."""
-
-    def __init__(self, library):
-        self.library = library
-
-    def call(self, name, result, *args):
-        function = self.library[name]
-        function.restype = result
-        return function(*args)
-
-    def check(self, name, *args):
-        if self.call(name, ctypes.c_int, *args):
-            raise Refused(self.call("kiln_last_error", ctypes.c_char_p).decode(errors="replace"))
-
-    def array(self, tensor):
-        dims = self.call("kiln_tensor_dims", ctypes.POINTER(ctypes.c_int64), tensor)
-        shape = dims[: self.call("kiln_tensor_rank", ctypes.c_int, tensor)]
-        code = self.call("kiln_tensor_dtype", ctypes.c_int, tensor)
-        dtype = np.dtype("uint16" if code == BFLOAT16 else DTYPES[code])
-        data = self.call("kiln_tensor_data", ctypes.c_void_p, tensor)
-        assert data % dtype.itemsize == 0
-        size = int(np.prod(shape)) * dtype.itemsize
-        return np.frombuffer(ctypes.string_at(data, size), dtype).reshape(shape)
-
-    def load(self, path):
-        handle = ctypes.c_void_p()
-        self.check("kiln_dict_load", bytes(path), ctypes.byref(handle))
-        arrays = {}
-        for i in map(ctypes.c_size_t, range(self.call("kiln_dict_count", ctypes.c_size_t, handle))):
-            name = self.call("kiln_dict_name", ctypes.c_char_p, handle, i).decode()
-            tensor = self.call("kiln_dict_tensor", ctypes.c_void_p, handle, i)
-            arrays[name] = self.array(ctypes.c_void_p(tensor))
-        self.call("kiln_dict_free", None, handle)
-        return arrays
-
-    def convert(self, source, target):
-        handle = ctypes.c_void_p()
-        self.check("kiln_dict_load", bytes(source), ctypes.byref(handle))
-        try:
-            self.check("kiln_dict_save", handle, bytes(target))
-        finally:
-            self.call("kiln_dict_free", None, handle)
-        return target
+from weight_files import DTYPES, Files, Refused, assert_same, written
 
 
 @pytest.fixture
@@ -85,18 +29,6 @@ def arrays():
         '层/a "b".weight': rng.standard_normal(7),
         "rank8": rng.standard_normal((2, 1, 2, 1, 2, 1, 2, 3)).astype(np.float32),
     }
-
-
-def assert_same(actual, expected):
-    assert actual.keys() == expected.keys()
-    for name, array in expected.items():
-        native = array.astype(array.dtype.newbyteorder("="))
-        np.testing.assert_array_equal(actual[name], native, strict=True, err_msg=name)
-
-
-def written(path, data):
-    path.write_bytes(data)
-    return path
 
 
 def npy_bytes(array, **options):
@@ -174,7 +106,7 @@ def test_safetensors_from_its_library(files, arrays, tmp_path, metadata):
 def test_unaligned_safetensors_and_bfloat16(files, tmp_path):
     header = {"a": entry(0, 1), "b": entry(1, 9, "F64", [1]), "c": entry(9, 11, "BF16", [1])}
     path = written(tmp_path / "a", safetensors_bytes(header, struct.pack("<BdH", 1, 2.5, 0x3F80)))
-    assert [array.item() for array in files.load(path).values()] == [1, 2.5, 0x3F80]
+    assert [array.item() for array in files.load(path).values()] == [1, 2.5, (0x3F80,)]
     copy = files.convert(path, tmp_path / "b.safetensors").read_bytes()
     assert dict(safetensors.deserialize(copy)) == dict(safetensors.deserialize(path.read_bytes()))
     with pytest.raises(Refused, match="tensor 'c': NumPy has no bfloat16"):
@@ -189,7 +121,12 @@ def test_what_is_written_loads_in_the_real_tools(files, arrays, tmp_path, empty)
     np.savez(source, **arrays)
     path = files.convert(source, tmp_path / "b.safetensors")
     assert_same(safetensors.numpy.load_file(path), arrays)
-    with np.load(files.convert(path, tmp_path / "b.npz")) as archive:
+    # MindSpore reads only a header that is in the order of the data.
+    data = path.read_bytes()
+    header = json.loads(data[8 : 8 + struct.unpack_from("<Q", data)[0]])
+    ranges = [item["data_offsets"] for item in header.values()]
+    assert ranges == sorted(ranges)
+    with np.load(files.convert(source, tmp_path / "b.npz")) as archive:
         assert archive.zip.testzip() is None
         assert archive.files == list(arrays)
         assert_same(dict(archive), arrays)
@@ -243,7 +180,7 @@ REFUSALS = {
     "JPEG image": image_bytes("JPEG"),
     "PNG image": image_bytes("PNG"),
     "gzip archive": gzip.compress(ARRAY),
-    "Python pickle": pickle.dumps({"a": 1}),
+    "Python pickle with no tensors": pickle.dumps({"a": 1}),
     "zip archive: unpack": zip_bytes({"model.onnx": b""}),
     "match none of": b"some plain words",
     "pickled Python objects": npy_bytes(np.array([{}])),
@@ -263,29 +200,6 @@ REFUSALS = {
 def test_a_refusal_says_what_the_file_is(files, tmp_path, message):
     with pytest.raises(Refused, match=rf"model\.safetensors.*{message}"):
         files.load(written(tmp_path / "model.safetensors", REFUSALS[message]))
-
-
-def test_real_files_of_other_frameworks_are_named(files, samples):
-    by_suffix = {
-        ".ckpt": "a MindSpore checkpoint",
-        ".mindir": "a MindSpore MindIR model",
-        ".pdparams": "a Python pickle",
-        ".pdmodel": "a Paddle inference model",
-        ".json": "a Paddle inference model",
-        ".pdiparams": "the weights of a Paddle inference model",
-        ".pt": "a PyTorch checkpoint",
-        ".pth": "a PyTorch checkpoint",
-        ".onnx": "an ONNX model",
-    }
-    by_name = {
-        "add_1.7.0_aesgcm.mindir": "an encrypted MindSpore file",
-        "not_weights_strategy.ckpt": "not a file of tensors",
-    }
-    paths = [path for path in samples.iterdir() if path.suffix in by_suffix]
-    assert paths
-    for path in paths:
-        with pytest.raises(Refused, match=f" is {by_name.get(path.name, by_suffix[path.suffix])}"):
-            files.load(path)
 
 
 def test_real_safetensors(files, samples):

@@ -1,6 +1,6 @@
 /* Formats under damage and failing allocations. What the files mean is tested against the real
  * tools, in tests/python. */
-#include "support.h"
+#include "damage.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -23,22 +23,6 @@ static int enter_folder(void **state) {
 static int leave_folder(void **state) {
     (void)state;
     return rmdir(folder);
-}
-
-/* A file on the heap, where a sanitizer sees a read past the end. The test keeps one reference. */
-static kn_file *file_of(const void *data, size_t size) {
-    kn_file *file = malloc(sizeof *file);
-    uint8_t *copy = malloc(size ? size : 1);
-    require(file && copy, "out of memory");
-    *file = (kn_file){.data = memcpy(copy, data, size), .size = size, .path = "sample"};
-    atomic_init(&file->references, 1);
-    return file;
-}
-
-static void free_file(kn_file *file) {
-    assert_int_equal(atomic_load(&file->references), 1);
-    free((void *)file->data);
-    free(file);
 }
 
 static kn_value *constant(kn_graph *graph, const char *name, kiln_tensor *tensor) {
@@ -157,7 +141,8 @@ static kn_file *deflated_sample(void) {
     return file;
 }
 
-static const char *const paths[] = {"a.onnx", "a.safetensors", "a.npy", "a.npz"};
+static const char *const paths[] = {"a.onnx", "a.safetensors", "a.npy",
+                                    "a.npz",  "a.pdparams",    "a.ckpt"};
 
 static void for_each_sample(void (*check)(kn_file *file)) {
     for (size_t i = 0; i <= KN_COUNT_OF(paths); i++) {
@@ -167,38 +152,10 @@ static void for_each_sample(void (*check)(kn_file *file)) {
     }
 }
 
-static volatile uLong checksum;
-
-static void touch(const kiln_tensor *tensor) {
-    if (tensor)
-        checksum = crc32_z(0, tensor->data, kn_type_bytes(&tensor->type));
-}
-
-/* Reads whatever the file holds, down to the last element of each tensor. */
-static kiln_status read_all(kn_file *file) {
-    if (!kn_format_of(file)->read_graph) {
-        kiln_dict *weights;
-        KN_TRY(kn_read_weights(file, &weights));
-        for (size_t i = 0; i < kiln_dict_count(weights); i++)
-            touch(kiln_dict_tensor(weights, i));
-        kiln_dict_free(weights);
-        return KILN_OK;
-    }
-    kn_arena arena = {0};
-    kn_outline outline;
-    kiln_status status = kn_read_outline(file, &arena, &outline);
-    kn_arena_free(&arena);
-    KN_TRY(status);
-    kn_graph *graph;
-    KN_TRY(kn_read_graph(file, &graph));
-    for (size_t i = 0; i < graph->values.count; i++)
-        touch(graph->values.items[i]->constant);
-    kn_graph_release(graph);
-    return KILN_OK;
-}
-
 static void truncate_everywhere(kn_file *whole) {
     assert_ok(read_all(whole));
+    if (strcmp(kn_format_of(whole)->name, "ckpt") == 0) /* see test_checkpoint_files.c */
+        return;
     for (size_t size = 0; size < whole->size; size++) {
         kn_file *file = file_of(whole->data, size);
         assert_fails(read_all(file), KILN_ERROR_FORMAT, size ? "truncated" : "empty");
@@ -211,46 +168,9 @@ static void a_file_cut_at_any_length_is_called_truncated(void **state) {
     for_each_sample(truncate_everywhere);
 }
 
-static void flip_everywhere(kn_file *file) {
-    static const uint8_t masks[] = {1, 2, 4, 8, 16, 32, 64, 128, 255};
-    uint8_t *bytes = (uint8_t *)file->data;
-    size_t refused = 0;
-    for (size_t at = 0; at < file->size; at++) {
-        for (size_t i = 0; i < KN_COUNT_OF(masks); i++) {
-            bytes[at] ^= masks[i];
-            kiln_status status = read_all(file);
-            bytes[at] ^= masks[i];
-            require(status != KILN_ERROR_MEMORY, "byte %zu: %s", at, kiln_last_error());
-            require(status == KILN_OK || strstr(kiln_last_error(), "sample"),
-                    "the message lacks the file's name: %s", kiln_last_error());
-            refused += status != KILN_OK;
-        }
-    }
-    assert_true(refused > file->size);
-}
-
 static void a_changed_byte_is_read_or_refused(void **state) {
     (void)state;
     for_each_sample(flip_everywhere);
-}
-
-static int allocations_left;
-
-static bool fail_one(size_t size) {
-    (void)size;
-    return allocations_left-- != 0;
-}
-
-static void starve_reader(kn_file *file) {
-    for (int allowed = 0;; allowed++) {
-        allocations_left = allowed;
-        kn_alloc_set_hook(fail_one);
-        kiln_status status = read_all(file);
-        kn_alloc_set_hook(NULL);
-        assert_int_equal(status, allocations_left < 0 ? KILN_ERROR_MEMORY : KILN_OK);
-        if (status == KILN_OK)
-            return;
-    }
 }
 
 static void any_allocation_of_a_reader_may_fail(void **state) {

@@ -21,7 +21,7 @@ enum {
 #define TRAILER_MARK "crc_num"
 enum { TRAILER_SIZE = 17, MARK_SIZE = sizeof TRAILER_MARK - 1 };
 /* Larger tensors are cut into adjacent entries, each with the whole shape. */
-enum { PIECE_SIZE = 512 << 20 };
+enum { PIECE_SIZE = 512 << 20, WORTH_EVICTING = 1 << 20 };
 
 #define TRUNCATED "the file is truncated: it ends inside %s; copy or download it again"
 
@@ -159,6 +159,8 @@ static kiln_status assemble(reader *self, const run *item, kiln_tensor **tensor)
         kn_bytes piece = item->pieces.items[i];
         memcpy(next, piece.data, piece.size);
         next += piece.size;
+        if (piece.size >= WORTH_EVICTING)
+            kn_file_evict(self->file, piece.data, piece.size);
     }
     return KILN_OK;
 }

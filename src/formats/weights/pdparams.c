@@ -7,8 +7,9 @@
 /* Outside a plain state dict, a tensor is the pair (internal name, array), which Paddle pickles as
  * a call to `tuple`; and a raw one is eval("data", {"data": array}), or a call to a helper. */
 static const kn_py *unwrap(const kn_py *object) {
+    const kn_py *variables = kn_py_argument(object, 1);
     if (kn_py_calls(object, "builtins", "eval") && kn_py_equals(kn_py_argument(object, 0), "data"))
-        return kn_py_get(kn_py_argument(object, 1), "data");
+        return variables && variables->items.count == 2 ? kn_py_get(variables, "data") : NULL;
     if (kn_py_calls(object, "paddle.framework.io_utils", "_reconstruct_dense_tensor_data"))
         return kn_py_argument(object, 0);
     const kn_py *pair =

@@ -79,6 +79,9 @@ static kiln_status visit_items(walker *self, const kn_py *container, const kn_py
                                const trail *at) {
     if (!container)
         return KILN_OK;
+    /* Protocols 0 and 1 pickle a subclass of dict or list as a call on the plain one. */
+    if (kn_py_calls(container, "copy_reg", "_reconstructor") && kn_py_argument(container, 2))
+        container = kn_py_argument(container, 2);
     /* Python 2 pickles an OrderedDict as a call on a list of pairs. */
     const kn_py *pairs =
         kn_py_calls(container, "collections", "OrderedDict") ? kn_py_argument(container, 0) : NULL;

@@ -157,7 +157,7 @@ kiln_status kn_safetensors_read(kn_file *file, kiln_dict *weights) {
 }
 
 /* Wider elements are written first, which keeps every tensor aligned without the gaps that the
- * format forbids. The header keeps the dictionary's order. */
+ * format forbids. The header has the same order, because MindSpore's loader insists on it. */
 enum { WIDEST = 8 };
 
 static json_t *describe(const kn_type *type, uint64_t begin) {
@@ -174,23 +174,21 @@ static json_t *describe(const kn_type *type, uint64_t begin) {
 }
 
 static kiln_status fill_header(const kiln_dict *weights, json_t *header) {
-    uint64_t next[WIDEST + 1] = {0}; /* by element size: where the next such tensor begins */
-    for (size_t i = 0; i < kiln_dict_count(weights); i++) {
-        const kn_type *type = &kiln_dict_tensor(weights, i)->type;
-        for (size_t width = kiln_dtype_size(type->dtype) / 2; width; width /= 2)
-            next[width] += kn_type_bytes(type);
-    }
-    for (size_t i = 0; i < kiln_dict_count(weights); i++) {
-        const char *name = kiln_dict_name(weights, i);
-        const kn_type *type = &kiln_dict_tensor(weights, i)->type;
-        KN_REQUIRE(strcmp(name, METADATA_KEY) != 0, KILN_ERROR_UNSUPPORTED,
-                   "safetensors reserves the name '" METADATA_KEY "'; rename that tensor");
-        uint64_t *begin = &next[kiln_dtype_size(type->dtype)];
-        json_t *description = describe(type, *begin);
-        KN_REQUIRE(description, KILN_ERROR_MEMORY, "out of memory");
-        KN_REQUIRE(json_object_set_new(header, name, description) == 0, KILN_ERROR_UNSUPPORTED,
-                   "the name '%s' is not UTF-8; rename that tensor", name);
-        *begin += kn_type_bytes(type);
+    uint64_t begin = 0;
+    for (size_t width = WIDEST; width; width /= 2) {
+        for (size_t i = 0; i < kiln_dict_count(weights); i++) {
+            const char *name = kiln_dict_name(weights, i);
+            const kn_type *type = &kiln_dict_tensor(weights, i)->type;
+            if (kiln_dtype_size(type->dtype) != width)
+                continue;
+            KN_REQUIRE(strcmp(name, METADATA_KEY) != 0, KILN_ERROR_UNSUPPORTED,
+                       "safetensors reserves the name '" METADATA_KEY "'; rename that tensor");
+            json_t *description = describe(type, begin);
+            KN_REQUIRE(description, KILN_ERROR_MEMORY, "out of memory");
+            KN_REQUIRE(json_object_set_new(header, name, description) == 0, KILN_ERROR_UNSUPPORTED,
+                       "the name '%s' is not UTF-8; rename that tensor", name);
+            begin += kn_type_bytes(type);
+        }
     }
     return KILN_OK;
 }

@@ -2,6 +2,7 @@
 #include "formats/weights/torch.h"
 
 #include "formats/weights/weights.h"
+#include "formats/wire/tar.h"
 #include "formats/wire/zip.h"
 
 enum { LEGACY_VERSION = 1001 };
@@ -106,8 +107,10 @@ kiln_status kn_torch_read(kn_file *file, kiln_dict *weights) {
     kn_pickled source = kn_pickled_start(file, &arena);
     source.decode = kn_torch_decode;
     source.context = &storages;
-    bool is_zip = KN_BYTES_AT(kn_file_bytes(file), 0, KN_ZIP_LOCAL);
-    kiln_status status = is_zip ? read_zip(&source, weights) : read_legacy(&source, weights);
+    kn_bytes bytes = kn_file_bytes(file);
+    kiln_status status = KN_BYTES_AT(bytes, 0, KN_ZIP_LOCAL)   ? read_zip(&source, weights)
+                         : kn_tar_find(bytes, "sys_info").data ? kn_torch_read_tar(&source, weights)
+                                                               : read_legacy(&source, weights);
     kn_arena_free(&arena);
     return status;
 }

@@ -44,9 +44,12 @@ kiln_status kn_torch_key_of(const kn_py *object, kn_torch_key *key);
 /* Adds a copy of `storage` to the map, or finds the one that has that key. */
 kiln_status kn_storage_intern(kn_pickled *self, const kn_py *key, const kn_storage *storage,
                               kn_storage **interned);
-/* NULL is an error. */
+/* A key that is not there is an error. */
 kiln_status kn_storage_find(kn_pickled *self, const kn_py *key, kn_storage **storage);
 /* Takes a 64-bit count and the elements from the front of `input`. */
 kiln_status kn_storage_take(kn_pickled *self, kn_bytes *input, kn_storage *storage);
+
+/* `self` is set up as for kn_torch_decode. */
+kiln_status kn_torch_read_tar(kn_pickled *self, kiln_dict *weights);
 
 #endif

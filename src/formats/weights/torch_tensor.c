@@ -227,6 +227,11 @@ const kn_py *kn_torch_unwrap(const kn_py *object) {
 
 kiln_status kn_torch_decode(kn_pickled *self, const kn_py *object, kiln_tensor **tensor) {
     const kn_py *inner = kn_torch_unwrap(object);
+    /* From a device that has no storages, such as a TPU. The first has bfloat16 as float32. */
+    if (kn_py_calls(inner, "torch._utils", "_rebuild_device_tensor_from_numpy"))
+        return kn_ndarray_decode(self, kn_py_argument(inner, 0), tensor);
+    if (kn_py_calls(inner, "torch._utils", "_rebuild_device_tensor_from_cpu_tensor"))
+        inner = kn_py_argument(inner, 0);
     const kn_py *function = kn_py_callee(inner), *arguments = function ? inner->arguments : NULL;
     /* A subclass, or a tensor with attributes: (function, class, arguments, state). */
     if (KN_BYTES_AT(kn_py_name_in(function, "torch._tensor"), 0, "_rebuild_from_type") ||
