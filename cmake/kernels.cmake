@@ -9,3 +9,7 @@ endif()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64" AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
   set_source_files_properties(src/cpu/kernels/neon.c PROPERTIES COMPILE_OPTIONS -fno-schedule-insns)
 endif()
+
+if(KILN_SANITIZE)
+  target_compile_definitions(netkiln_objects PRIVATE KN_PLAIN_KERNELS)
+endif()

@@ -18,6 +18,9 @@ typedef struct kiln_plan_options {
     const char *device; /* "cpu" by default */
     kiln_mode mode;
     int threads; /* for each session; by default, as many as the process has CPUs to use */
+    /* How many runs the plan is likely to see; 0 for many. With only a few, the fast mode skips the
+     * weight transforms that would not pay for themselves, and so starts sooner and is smaller. */
+    int64_t expected_runs;
 } kiln_plan_options;
 
 /* A model prepared for a device. It packs each weight on first need and keeps it. Threads may

@@ -23,65 +23,158 @@ static kn_filter filter_of(const kn_node *node) {
     };
 }
 
-/* Sets the layer's input and outlet, fusing what follows it. */
-static kiln_status connect(kn_lowering *lowering, const kn_node *node, kn_conv *conv) {
-    kn_tail tail = kn_find_tail(lowering, node, true);
-    conv->filter.norm = tail.norm;
-    KN_TRY(kn_read_image(lowering, node->inputs[X], &conv->input));
-    return kn_open_outlet(lowering, node, &tail, conv->input, &conv->outlet);
+/* A convolution with the nodes that it absorbs. */
+typedef struct layer {
+    const kn_node *node;
+    kn_tail tail;
+    kn_conv conv;
+} layer;
+
+static void find_tail(const kn_lowering *lowering, layer *self) {
+    self->tail = kn_find_tail(lowering, self->node, true);
+    self->conv.filter.norm = self->tail.norm;
+}
+
+/* False unless `node` is a convolution that the tuned kernels can run. */
+static bool describe_conv(const kn_lowering *lowering, const kn_node *node, layer *self) {
+    if (!node || node->op->code != KN_OP_CONV || !kn_node_has_constant_parameters(node))
+        return false;
+    const kn_type *x = &node->inputs[X]->type, *w = &node->inputs[WEIGHTS]->type;
+    kn_window window;
+    if (x->rank > 4 || kn_type_count(w) == 0 ||
+        kn_window_resolve(&node->attrs.window, x, w->dims + 2, &window) != KILN_OK)
+        return false;
+    *self = (layer){node, .conv = {node->name, kn_node_flops(node), filter_of(node), x->dims[0],
+                                   window.axes[1], window.axes[2], .input.stride = x->dims[1]}};
+    self->conv.filter.outputs = w->dims[0];
+    self->conv.filter.inputs = w->dims[1];
+    self->conv.filter.taps = kn_plane_of(w);
+    self->conv.filter.groups = node->attrs.window.group;
+    find_tail(lowering, self);
+    return true;
+}
+
+/* Gives a chain of layers its input and its outlet, and claims them all. */
+static kiln_status connect(kn_lowering *lowering, const kn_value *input, layer *chain, int count) {
+    KN_TRY(kn_read_image(lowering, input, &chain->conv.input));
+    layer *last = &chain[count - 1];
+    for (layer *inner = chain; inner < last; inner++)
+        KN_TRY(kn_claim_tail(lowering, inner->node, &inner->tail, &inner->conv.outlet.activation));
+    return kn_open_outlet(lowering, last->node, &last->tail, chain->conv.input, &last->conv.outlet);
+}
+
+/* The convolution that alone reads a layer's result. */
+static bool describe_next(const kn_lowering *lowering, const layer *before, layer *next) {
+    return !before->tail.sum &&
+           describe_conv(lowering, kn_sole_reader(before->tail.result, lowering->uses), next);
+}
+
+/* How many layers from `chain[0]` on should run as strips: 3, 2, or else 0. */
+static int find_strips(const kn_lowering *lowering, layer chain[3]) {
+    const kn_kernels *kernels = lowering->cpu->kernels;
+    bool expands = !kn_suits_depthwise(kernels, &chain[0].conv);
+    if (expands &&
+        (chain[0].conv.filter.groups > 1 || kn_choose_winograd(lowering->cpu, &chain[0].conv) ||
+         !describe_next(lowering, &chain[0], &chain[1]) ||
+         !kn_suits_depthwise(kernels, &chain[1].conv)))
+        return 0;
+    layer *depthwise = &chain[expands], *project = depthwise + 1;
+    bool fits = describe_next(lowering, depthwise, project) && kn_is_pointwise(&project->conv) &&
+                project->conv.filter.groups == 1;
+    const kn_conv *expand = expands ? &chain[0].conv : NULL;
+    return fits && kn_strips_pay(lowering, expand, &depthwise->conv, &project->conv) ? 2 + expands
+                                                                                     : 0;
 }
 
 kiln_status kn_lower_conv(kn_lowering *lowering, const kn_node *node) {
-    const kn_type *x = &node->inputs[X]->type, *w = &node->inputs[WEIGHTS]->type;
-    if (x->rank > 4 || !kn_node_has_constant_parameters(node))
+    layer chain[3];
+    if (!describe_conv(lowering, node, chain))
         return KILN_OK;
-    kn_window window;
-    KN_TRY(kn_window_resolve(&node->attrs.window, x, w->dims + 2, &window));
-    kn_conv conv = {node->name, kn_node_flops(node), filter_of(node),
-                    x->dims[0], window.axes[1],      window.axes[2]};
-    conv.filter.outputs = w->dims[0];
-    conv.filter.inputs = w->dims[1];
-    conv.filter.taps = kn_plane_of(w);
-    conv.filter.groups = node->attrs.window.group;
-    KN_TRY(connect(lowering, node, &conv));
-    if (conv.filter.inputs == 1 && conv.filter.groups == conv.filter.outputs)
-        return kn_add_depthwise(lowering, &conv);
-    return kn_add_direct(lowering, &conv);
+    int fused = find_strips(lowering, chain);
+    KN_TRY(connect(lowering, node->inputs[X], chain, KN_MAX(fused, 1)));
+    const kn_conv *conv = &chain->conv;
+    if (fused)
+        return kn_add_strips(lowering, fused == 3 ? conv : NULL, &chain[fused - 2].conv,
+                             &chain[fused - 1].conv);
+    if (kn_suits_depthwise(lowering->cpu->kernels, conv))
+        return kn_add_depthwise(lowering, conv);
+    const kn_winograd_form *form = kn_choose_winograd(lowering->cpu, conv);
+    return form ? kn_add_winograd(lowering, conv, form) : kn_add_direct(lowering, conv);
 }
 
-static bool is_dense_layer(const kn_node *node) {
-    if (!kn_node_has_constant_parameters(node) || node->inputs[WEIGHTS]->type.rank != 2)
+kiln_status kn_lower_norm_and_conv(kn_lowering *lowering, const kn_node *node) {
+    layer next;
+    if (!kn_node_has_constant_parameters(node) ||
+        !describe_conv(lowering, kn_sole_reader(node->outputs[0], lowering->uses), &next))
+        return KILN_OK;
+    const kn_winograd_form *form = kn_choose_winograd(lowering->cpu, &next.conv);
+    if (!form)
+        return KILN_OK;
+    KN_TRY(kn_norm_factors(lowering, node, &next.conv.input_scales, &next.conv.input_shifts));
+    kn_claim(lowering, node);
+    KN_TRY(connect(lowering, node->inputs[X], &next, 1));
+    return kn_add_winograd(lowering, &next.conv, form);
+}
+
+/* False unless `node` is a product with constant weights and at most a bias for each output. */
+static bool describe_dense(const kn_node *node, layer *self) {
+    bool is_gemm = node && node->op->code == KN_OP_GEMM;
+    if (!node || (is_gemm ? node->attrs.gemm.trans_a : node->op->code != KN_OP_MATMUL) ||
+        !kn_node_has_constant_parameters(node))
         return false;
+    const kn_type *x = &node->inputs[X]->type, *w = &node->inputs[WEIGHTS]->type;
+    const kn_type *y = &node->outputs[0]->type;
     const kn_value *bias = kn_node_input(node, BIAS);
-    return !(node->op->code == KN_OP_GEMM && node->attrs.gemm.trans_a) &&
-           (!bias || kn_type_count(&bias->type) == 1 ||
-            kn_spans_only_axis(&bias->type, &node->outputs[0]->type, 1));
+    if (w->rank != 2 || kn_type_count(w) == 0 ||
+        (bias && kn_type_count(&bias->type) != 1 && !kn_spans_only_axis(&bias->type, y, 1)))
+        return false;
+    *self = (layer){node,
+                    .conv = {node->name, kn_node_flops(node), filter_of(node),
+                             kn_type_span(x, 0, x->rank - 1), kn_whole_axis(1), kn_whole_axis(1)}};
+    kn_filter *filter = &self->conv.filter;
+    filter->inputs = x->dims[x->rank - 1];
+    filter->outputs = y->dims[y->rank - 1];
+    filter->transposed = !is_gemm || !node->attrs.gemm.trans_b;
+    if (is_gemm) {
+        filter->alpha = node->attrs.gemm.alpha;
+        filter->beta = node->attrs.gemm.beta;
+    }
+    return true;
+}
+
+static kiln_status add_dense(kn_lowering *lowering, const kn_value *input, layer *dense) {
+    find_tail(lowering, dense);
+    KN_TRY(connect(lowering, input, dense, 1));
+    return kn_add_direct(lowering, &dense->conv);
 }
 
 kiln_status kn_lower_dense(kn_lowering *lowering, const kn_node *node) {
-    if (!is_dense_layer(node))
+    layer dense;
+    if (!describe_dense(node, &dense))
         return KILN_OK;
-    const kn_type *x = &node->inputs[X]->type, *y = &node->outputs[0]->type;
-    const kn_window_axis point = {1, 1, 1, 1, 1, 0, 0};
-    kn_conv conv = {node->name,      kn_node_flops(node),
-                    filter_of(node), kn_type_span(x, 0, x->rank - 1),
-                    point,           point};
-    conv.filter.inputs = x->dims[x->rank - 1];
-    conv.filter.outputs = y->dims[y->rank - 1];
-    conv.filter.transposed = true;
-    if (node->op->code == KN_OP_GEMM) {
-        conv.filter.transposed = !node->attrs.gemm.trans_b;
-        conv.filter.alpha = node->attrs.gemm.alpha;
-        conv.filter.beta = node->attrs.gemm.beta;
-    }
-    if (x->rank == 2) {
-        KN_TRY(connect(lowering, node, &conv));
-    } else { /* the features are the last axis, which is not an image's innermost */
-        conv.input.stride = conv.filter.inputs;
-        conv.outlet.output.stride = conv.filter.outputs;
-        KN_TRY(kn_read_plain(lowering, node->inputs[X], &conv.input.slot));
-        KN_TRY(kn_write_plain(lowering, node->outputs[0], &conv.outlet.output.slot));
-        kn_claim(lowering, node);
-    }
-    return kn_add_direct(lowering, &conv);
+    if (node->inputs[X]->type.rank == 2)
+        return add_dense(lowering, node->inputs[X], &dense);
+    kn_conv *conv = &dense.conv; /* the features are the last axis, not an image's innermost */
+    conv->input.stride = conv->filter.inputs;
+    conv->outlet.output.stride = conv->filter.outputs;
+    KN_TRY(kn_read_plain(lowering, node->inputs[X], &conv->input.slot));
+    KN_TRY(kn_write_plain(lowering, node->outputs[0], &conv->outlet.output.slot));
+    kn_claim(lowering, node);
+    return kn_add_direct(lowering, conv);
+}
+
+/* A dense layer over a flattened image is a convolution whose filter covers the image, and so it
+ * can read the image channels-last. */
+kiln_status kn_lower_flatten_and_dense(kn_lowering *lowering, const kn_node *node) {
+    const kn_value *image = node->inputs[X], *flat = node->outputs[0];
+    layer dense;
+    if (image->constant || kn_home_of(lowering, image)->plain || image->type.rank < 3 ||
+        flat->type.rank != 2 || flat->type.dims[0] != image->type.dims[0] ||
+        !describe_dense(kn_sole_reader(flat, lowering->uses), &dense))
+        return KILN_OK;
+    dense.conv.filter.inputs = kn_channels_of(&image->type);
+    dense.conv.filter.taps = kn_plane_of(&image->type);
+    dense.conv.width = kn_whole_axis(dense.conv.filter.taps);
+    kn_claim(lowering, node);
+    return add_dense(lowering, image, &dense);
 }

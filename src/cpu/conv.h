@@ -14,12 +14,31 @@ typedef struct kn_conv {
     kn_window_axis height, width;
     kn_place input;
     kn_outlet outlet;
+    /* For Winograd alone, a batch normalisation of the input. It cannot move into the weights,
+     * because it must leave the padding at zero. */
+    const float *input_scales, *input_shifts;
 } kn_conv;
 
 /* Any convolution, as a matrix product whose rows point into the input. */
 kiln_status kn_add_direct(kn_lowering *lowering, const kn_conv *conv);
-/* One input and one output for each group. */
+bool kn_is_pointwise(const kn_conv *conv);
+
+/* Groups with as many outputs as inputs, and no more of them than a vector holds. */
+bool kn_suits_depthwise(const kn_kernels *kernels, const kn_conv *conv);
 kiln_status kn_add_depthwise(kn_lowering *lowering, const kn_conv *conv);
+
+/* The form of Winograd's algorithm that should run the layer soonest, or NULL if none suits it or
+ * the direct one should win. The answer does not depend on the number of threads. */
+const kn_winograd_form *kn_choose_winograd(const kn_cpu *cpu, const kn_conv *conv);
+kiln_status kn_add_winograd(kn_lowering *lowering, const kn_conv *conv,
+                            const kn_winograd_form *form);
+
+/* A depthwise convolution, the pointwise one after it and, unless it is NULL, any ungrouped one
+ * before it, as one step. Only the first has an input place, and only the last an output place. */
+bool kn_strips_pay(const kn_lowering *lowering, const kn_conv *expand, const kn_conv *depthwise,
+                   const kn_conv *project);
+kiln_status kn_add_strips(kn_lowering *lowering, const kn_conv *expand, const kn_conv *depthwise,
+                          const kn_conv *project);
 
 /* Adds the step of one of those, with the layer's name, operations and places. */
 kiln_status kn_add_conv_step(kn_lowering *lowering, const kn_conv *conv, kn_step step,

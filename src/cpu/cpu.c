@@ -1,12 +1,17 @@
 /* Opening the back end: choosing the kernels and sizing up the cache. */
 #include "cpu/cpu.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "cpu/lowering.h"
+
+/* Transforming weights for Winograd costs about what it saves in this many runs. */
+#define RUNS_TO_REPAY 4
 
 void kn_cpu_supported_kernels(const kn_kernels *sets[KN_MAX_KERNEL_SETS + 1]) {
 #if defined(__x86_64__)
@@ -42,13 +47,14 @@ static int64_t level2_cache_size(void) {
     return size >= (256 << 10) && size <= (2 << 20) ? size : 512 << 10;
 }
 
-kiln_status kn_cpu_open(const kn_kernels *kernels, kiln_mode mode, void **state) {
+kiln_status kn_cpu_open(const kn_kernels *kernels, const kiln_plan_options *options, void **state) {
     kn_cpu *cpu = kn_alloc(1, sizeof *cpu);
     *state = cpu;
     if (!cpu)
         return KILN_ERROR_MEMORY;
     cpu->kernels = kernels;
-    cpu->may_reorder = mode == KILN_MODE_FAST;
+    cpu->may_reorder = options->mode == KILN_MODE_FAST;
+    cpu->runs_few_times = options->expected_runs > 0 && options->expected_runs < RUNS_TO_REPAY;
     cpu->cache_size = level2_cache_size();
     return KILN_OK;
 }
@@ -63,7 +69,7 @@ static kiln_status open_best(const kiln_plan_options *options, void **state) {
         while (best[1] && isa_level((*best)->isa) > isa_level(cap))
             best++;
     }
-    return kn_cpu_open(*best, options->mode, state);
+    return kn_cpu_open(*best, options, state);
 }
 
 static void close_cpu(void *state) {
@@ -76,10 +82,23 @@ static const char *isa_of(const void *state) {
     return ((const kn_cpu *)state)->kernels->isa;
 }
 
+static double peak_flops(const void *state) {
+    const kn_kernels *kernels = ((const kn_cpu *)state)->kernels;
+    const int64_t rounds = 200000;
+    double shortest = INFINITY;
+    for (int trial = 0; trial < 30; trial++) {
+        double start = kn_clock_seconds();
+        (void)kernels->peak(rounds, 0.5f);
+        shortest = fmin(shortest, kn_clock_seconds() - start);
+    }
+    return (double)rounds * kernels->peak_flops_per_round / shortest;
+}
+
 const kn_backend kn_cpu_backend = {
     .name = "cpu",
     .open = open_best,
     .close = close_cpu,
     .isa = isa_of,
+    .peak_flops = peak_flops,
     .lower = kn_cpu_lower,
 };

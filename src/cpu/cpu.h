@@ -12,6 +12,7 @@ struct kn_kernels;
 #define KN_MAX_KERNEL_SETS 3
 void kn_cpu_supported_kernels(const struct kn_kernels *sets[KN_MAX_KERNEL_SETS + 1]);
 /* The back end's `open`, with the kernels given instead of chosen. */
-kiln_status kn_cpu_open(const struct kn_kernels *kernels, kiln_mode mode, void **state);
+kiln_status kn_cpu_open(const struct kn_kernels *kernels, const kiln_plan_options *options,
+                        void **state);
 
 #endif

@@ -1,5 +1,23 @@
 #include "cpu/depthwise.h"
 
+/* The kernel that reuses inputs along a row, if there is one for this layer. */
+static kn_depthwise_kernel *sliding_kernel(const kn_kernels *kernels, const kn_conv *conv) {
+    const kn_window_axis *w = &conv->width;
+    int64_t group = conv->filter.inputs;
+    if (w->stride > 2 || w->dilation > 1)
+        return NULL;
+    if (group == 1 && (w->kernel == 3 || w->kernel == 5))
+        return (w->kernel == 3 ? kernels->depthwise_3 : kernels->depthwise_5)[w->stride - 1];
+    bool fills_vectors = (group == 4 || group == 8 || group == 16) && group <= kernels->lanes;
+    return fills_vectors && w->kernel == 3 ? kernels->grouped_3[group / 8][w->stride - 1] : NULL;
+}
+
+bool kn_suits_depthwise(const kn_kernels *kernels, const kn_conv *conv) {
+    const kn_filter *filter = &conv->filter;
+    return filter->outputs == filter->groups * filter->inputs &&
+           (filter->inputs == 1 || (filter->groups > 1 && sliding_kernel(kernels, conv)));
+}
+
 kiln_status kn_prepare_depthwise(kn_lowering *lowering, const kn_conv *conv,
                                  kn_depthwise_layer *layer) {
     const kn_kernels *kernels = lowering->cpu->kernels;
@@ -16,9 +34,8 @@ kiln_status kn_prepare_depthwise(kn_lowering *lowering, const kn_conv *conv,
     };
     if (!layer->zeros)
         return KILN_ERROR_MEMORY;
-    if ((w->kernel == 3 || w->kernel == 5) && w->stride <= 2 && w->dilation == 1) {
-        layer->kernel =
-            (w->kernel == 3 ? kernels->depthwise_3 : kernels->depthwise_5)[w->stride - 1];
+    if (sliding_kernel(kernels, conv)) {
+        layer->kernel = sliding_kernel(kernels, conv);
         layer->pieces = layer->step = 1;
         layer->span = (KN_DEPTHWISE_PIXELS - 1) * w->stride + w->kernel;
     }
@@ -89,7 +106,7 @@ kiln_status kn_add_depthwise(kn_lowering *lowering, const kn_conv *conv) {
                       conv->flops / (double)(self->rows * 2 * lowering->cpu->kernels->lanes));
     int64_t pointers = conv->height.kernel + kn_depthwise_table_size(&self->layer);
     kn_step step = {
-        .kernel = "depthwise",
+        .kernel = conv->filter.inputs == 1 ? "depthwise" : "grouped",
         .scratch_size = (size_t)pointers * sizeof(float *),
         .state = self,
     };

@@ -1,4 +1,4 @@
-/* Depthwise convolution, a row of output at a time. */
+/* Depthwise and narrowly grouped convolution, a row of output at a time. */
 #ifndef KN_CPU_DEPTHWISE_H
 #define KN_CPU_DEPTHWISE_H
 

@@ -1,184 +1,259 @@
-/* Direct convolution: a matrix product with a row for each output pixel. Nothing is copied. A small
- * table points at the input pixel under each tap, or at zeros where the tap lies on padding.
- *
- * The weights are cut into blocks that fit the second-level cache. A tile of pixels, which stays in
+/* The weights are cut into blocks that fit the second-level cache. A tile of pixels, which stays in
  * the first level, runs over all the panels of a block, and meanwhile prefetches its share of the
  * next block. */
-#include "cpu/conv.h"
-#include "cpu/tiling.h"
+#include "cpu/direct.h"
 
-typedef struct direct_step {
-    kn_conv conv;
-    const kn_tile_shape *shape;
-    const float *panels, *zeros;
-    int64_t panel_floats, panel_count, panels_per_group, group_outputs;
-    kn_row_tiles tiles;
-    int64_t blocks, chunks; /* a task is one block of panels for one chunk of tiles */
-    bool block_major;       /* whether neighbouring tasks share weights, rather than pixels */
-    bool is_pointwise;      /* output pixel i reads input pixel i alone */
-    bool rows_are_runs;     /* the taps of one filter row lie side by side in memory */
-} direct_step;
-
-/* An output pixel, with the start of its input image. */
-typedef struct cursor {
-    const float *image;
+/* A walk over tiles of output pixels, each against the same panels. */
+typedef struct walk {
+    const kn_direct_layer *layer;
+    const float *image; /* the input image of the next pixel, which is at `y` and `x` */
     int64_t y, x;
-} cursor;
+    const float **table;
+    /* If the table is that of a tile which touched no padding, its first pixel and its rows. */
+    const float *interior;
+    int interior_rows;
+    int64_t offset; /* from the table's pointers to the present tile's */
+    kn_product product;
+} walk;
 
-static void advance(const kn_conv *conv, cursor *at) {
-    if (++at->x < conv->width.output)
-        return;
-    at->x = 0;
-    if (++at->y < conv->height.output)
-        return;
-    at->y = 0;
-    at->image += conv->height.input * conv->width.input * conv->input.stride;
+static void advance(walk *at, int64_t pixels) {
+    const kn_conv *conv = &at->layer->conv;
+    for (at->x += pixels; at->x >= conv->width.output; at->x -= conv->width.output) {
+        if (++at->y < conv->height.output)
+            continue;
+        at->y = 0;
+        at->image += conv->height.input * conv->width.input * conv->input.stride;
+    }
 }
 
-static bool row_is_inside(const kn_window_axis *w, int64_t x) {
-    return kn_window_position(w, x, 0) >= 0 && kn_window_position(w, x, w->kernel - 1) < w->input;
+static bool is_inside(const kn_window_axis *axis, int64_t first, int64_t last) {
+    return kn_window_position(axis, first, 0) >= 0 &&
+           kn_window_position(axis, last, axis->kernel - 1) < axis->input;
 }
 
-/* Fills the table for the next `rows` pixels. Where no pixel of the tile touches the side padding,
- * a whole filter row is one segment; that is what makes a three-channel first layer efficient. The
- * order of the sum is the same either way. */
-static void point_rows(const direct_step *self, cursor *at, int rows, const float **table,
-                       kn_product *product) {
-    const kn_conv *conv = &self->conv;
+/* With `runs`, a whole filter row is one segment; that is what makes a three-channel first layer
+ * efficient. The order of the sum is the same either way. */
+static void fill_table(walk *at, int rows, kn_range filter_rows, bool runs) {
+    const kn_conv *conv = &at->layer->conv;
     const kn_window_axis *h = &conv->height, *w = &conv->width;
-    bool runs =
-        self->rows_are_runs &&
-        (at->x + rows <= w->output ? row_is_inside(w, at->x) && row_is_inside(w, at->x + rows - 1)
-                                   : row_is_inside(w, 0) && row_is_inside(w, w->output - 1));
     int64_t pieces = runs ? 1 : w->kernel;
-    product->segments = h->kernel * pieces;
-    product->depth = conv->filter.inputs * (runs ? w->kernel : 1);
-    for (int r = 0; r < rows; r++, advance(conv, at)) {
-        const float **entry = table + r;
-        for (int64_t ky = 0; ky < h->kernel; ky++) {
+    int64_t row_floats = w->kernel * conv->filter.inputs * at->layer->shape->width;
+    at->offset = 0;
+    at->product.segments = (filter_rows.end - filter_rows.begin) * pieces;
+    at->product.depth = conv->filter.inputs * (runs ? w->kernel : 1);
+    at->product.skipped = filter_rows.begin * row_floats;
+    for (int r = 0; r < rows; r++, advance(at, 1)) {
+        const float **entry = at->table + r;
+        for (int64_t ky = filter_rows.begin; ky < filter_rows.end; ky++) {
             int64_t y = kn_window_position(h, at->y, ky);
             for (int64_t kx = 0; kx < pieces; kx++, entry += KN_MAX_TILE_ROWS) {
                 int64_t x = kn_window_position(w, at->x, kx);
                 bool inside = y >= 0 && y < h->input && x >= 0 && x < w->input;
-                *entry = inside ? at->image + (y * w->input + x) * conv->input.stride : self->zeros;
+                *entry =
+                    inside ? at->image + (y * w->input + x) * conv->input.stride : at->layer->zeros;
             }
         }
     }
 }
 
-/* One tile against the panels from `panel` up to `end`, which may span several groups. */
-static void multiply_tile(const direct_step *self, kn_product *product, const kn_sink *sink,
-                          int64_t pixel, int rows, int64_t group, int64_t panel, int64_t end) {
-    const kn_filter *filter = &self->conv.filter;
-    int64_t width = self->shape->width;
-    for (; panel < end; group++) {
-        int64_t group_end = KN_MIN((group + 1) * self->panels_per_group, end);
-        int64_t column = (panel - group * self->panels_per_group) * width;
-        product->offset = group * filter->inputs;
-        product->panels = self->panels + panel * self->panel_floats;
-        product->columns = KN_MIN((group_end - panel) * width, self->group_outputs - column);
-        product->sink = kn_sink_at(sink, pixel, group * self->group_outputs + column);
-        self->shape->kernels[rows - 1](product);
+/* Aims the product at the next `rows` pixels. */
+static void point_rows(walk *at, int rows) {
+    const kn_direct_layer *layer = at->layer;
+    const kn_window_axis *h = &layer->conv.height, *w = &layer->conv.width;
+    bool one_row = at->x + rows <= w->output;
+    bool across = one_row ? is_inside(w, at->x, at->x + rows - 1) : is_inside(w, 0, w->output - 1);
+    bool down = is_inside(h, at->y, at->y);
+    const float *interior = NULL;
+    if (one_row && across && down)
+        interior = at->image +
+                   (kn_window_position(h, at->y, 0) * w->input + kn_window_position(w, at->x, 0)) *
+                       layer->conv.input.stride;
+    if (interior && at->interior && rows <= at->interior_rows) { /* the same table, moved along */
+        at->offset = interior - at->interior;
+        advance(at, rows);
+        return;
+    }
+    at->interior = interior;
+    at->interior_rows = rows;
+    bool skip = layer->skips_padding && one_row && !down;
+    fill_table(at, rows, skip ? kn_window_taps(h, at->y) : (kn_range){0, h->kernel},
+               layer->rows_are_runs && across);
+}
+
+/* One tile against `panels`, which may span several groups and start in `group`. */
+static void multiply_tile(walk *at, const kn_sink *sink, int rows, int64_t group, kn_range panels) {
+    const kn_direct_layer *layer = at->layer;
+    kn_product *product = &at->product;
+    int64_t width = layer->shape->width;
+    for (int64_t panel = panels.begin; panel < panels.end; group++) {
+        int64_t group_end = KN_MIN((group + 1) * layer->panels_per_group, panels.end);
+        int64_t column = (panel - group * layer->panels_per_group) * width;
+        product->offset = at->offset + group * layer->conv.filter.inputs;
+        product->panels = layer->panels + panel * layer->panel_floats;
+        product->columns = KN_MIN((group_end - panel) * width, layer->group_outputs - column);
+        product->sink = kn_sink_at(sink, 0, group * layer->group_outputs + column);
+        layer->shape->kernels[rows - 1](product);
         panel = group_end;
     }
 }
 
-static void run_direct(const void *context, int64_t task, int thread) {
-    const kn_job *job = context;
-    const direct_step *self = job->state;
-    const kn_conv *conv = &self->conv;
-    int64_t block = self->block_major ? task / self->chunks : task % self->blocks;
-    int64_t chunk = self->block_major ? task % self->chunks : task / self->blocks;
-    int64_t panel = kn_part_start(self->panel_count, self->blocks, block);
-    int64_t panel_end = kn_part_start(self->panel_count, self->blocks, block + 1);
-    int64_t first_tile = kn_part_start(self->tiles.count, self->chunks, chunk);
-    int64_t tile_end = kn_part_start(self->tiles.count, self->chunks, chunk + 1);
-    int64_t group = panel / self->panels_per_group;
-
-    const float *input = kn_place_address(job->frame, conv->input);
-    kn_sink sink = kn_outlet_sink(&conv->outlet, job->frame);
-    int64_t pixel = kn_tile_start(&self->tiles, first_tile), row = pixel / conv->width.output;
+static walk start_walk(const kn_direct_layer *layer, const float *input, int64_t pixel,
+                       const float **table) {
+    const kn_conv *conv = &layer->conv;
+    int64_t row = pixel / conv->width.output;
     int64_t image_floats = conv->height.input * conv->width.input * conv->input.stride;
-    cursor at = {input + row / conv->height.output * image_floats, row % conv->height.output,
-                 pixel % conv->width.output};
+    return (walk){
+        .layer = layer,
+        .image = input + row / conv->height.output * image_floats,
+        .y = row % conv->height.output,
+        .x = pixel % conv->width.output,
+        .table = table,
+        .product = {.rows = table,
+                    .panel_floats = layer->panel_floats,
+                    .prefetch = (uintptr_t)layer->panels},
+    };
+}
 
-    const float **table = kn_frame_scratch(job->frame, thread);
-    kn_product product = {.rows = table, .segments = 1, .depth = conv->filter.inputs};
-    int64_t sharers = self->block_major ? self->tiles.count : tile_end - first_tile;
-    product.prefetch_step = kn_prefetch_step(self->shape, sharers);
-    uintptr_t share = product.prefetch_step * (uintptr_t)((panel_end - panel) * conv->filter.taps *
-                                                          conv->filter.inputs / KN_PREFETCH_PERIOD);
-    product.prefetch = (uintptr_t)(self->panels + panel_end * self->panel_floats) +
-                       (self->block_major ? (uintptr_t)first_tile * share : 0);
-
-    for (int64_t tile = first_tile; tile < tile_end; tile++) {
-        int rows = kn_tile_rows(&self->tiles, tile);
-        if (self->is_pointwise)
-            for (int r = 0; r < rows; r++)
-                table[r] = input + (pixel + r) * conv->input.stride;
-        else
-            point_rows(self, &at, rows, table, &product);
-        multiply_tile(self, &product, &sink, pixel, rows, group, panel, panel_end);
-        product.prefetch += share;
-        pixel += rows;
+/* `sink` is at the first tile's first pixel. Each tile prefetches `share` bytes. */
+static void run_tiles(walk *at, const kn_row_tiles *tiles, kn_range range, kn_range panels,
+                      kn_sink sink, uintptr_t share) {
+    int64_t group = panels.begin / at->layer->panels_per_group;
+    for (int64_t tile = range.begin; tile < range.end; tile++) {
+        int rows = kn_tile_rows(tiles, tile);
+        point_rows(at, rows);
+        multiply_tile(at, &sink, rows, group, panels);
+        at->product.prefetch += share;
+        sink = kn_sink_at(&sink, rows, 0);
     }
 }
 
-static void cut_into_tasks(const kn_lowering *lowering, direct_step *self) {
-    const kn_conv *conv = &self->conv;
-    int64_t cache_floats = lowering->cpu->cache_size / (int64_t)sizeof(float);
-    int64_t weights = self->panel_count * self->panel_floats;
-    int64_t input = conv->batch * conv->height.input * conv->width.input * conv->filter.inputs *
-                    conv->filter.groups;
-    /* A block shares the cache with the next one, and with pixels that pass through. */
-    int64_t panels_per_block = KN_MAX(cache_floats / 4 / self->panel_floats, 1);
-    self->blocks = kn_ceil_div(self->panel_count, panels_per_block);
-    self->block_major = weights > input;
-
-    double tile_cycles =
-        (double)self->panel_floats * self->tiles.rows / 2 / (double)lowering->cpu->kernels->lanes;
-    int64_t tasks = kn_task_count(lowering, self->tiles.count * self->panel_count, tile_cycles);
-    if (self->block_major || tasks > self->tiles.count * self->blocks) {
-        int64_t wanted = KN_MAX(kn_ceil_div(tasks, self->tiles.count),
-                                KN_MIN(tasks, kn_pool_threads(lowering->pool)));
-        self->blocks = KN_MIN(KN_MAX(self->blocks, wanted), self->panel_count);
-    }
-    self->chunks = kn_ceil_div(tasks, self->blocks);
-    if (!self->block_major && self->blocks > 1) /* each block reads a chunk's pixels again */
-        self->chunks = KN_MAX(self->chunks, kn_ceil_div(input, cache_floats / 4));
-    self->chunks = KN_MIN(self->chunks, self->tiles.count);
+void kn_direct_pixels(const kn_direct_layer *layer, const float *input, int64_t pixel,
+                      int64_t count, const kn_sink *sink, const float **table) {
+    walk at = start_walk(layer, input, pixel, table);
+    kn_row_tiles tiles = kn_cut_rows(layer->shape, count);
+    run_tiles(&at, &tiles, (kn_range){0, tiles.count}, (kn_range){0, layer->panel_count}, *sink, 0);
 }
 
 static bool is_identity(const kn_window_axis *axis) {
     return axis->kernel == 1 && axis->stride == 1 && axis->pad_begin == 0 && axis->pad_end == 0;
 }
 
-kiln_status kn_add_direct(kn_lowering *lowering, const kn_conv *conv) {
+bool kn_is_pointwise(const kn_conv *conv) {
+    return is_identity(&conv->height) && is_identity(&conv->width);
+}
+
+bool kn_skips_padding(const kn_cpu *cpu, const kn_conv *conv) {
+    const int64_t shortest_row_worth_it = 64;
+    return cpu->may_reorder && conv->height.kernel > 1 &&
+           conv->filter.inputs * conv->width.kernel >= shortest_row_worth_it;
+}
+
+kiln_status kn_prepare_direct(kn_lowering *lowering, const kn_conv *conv, kn_direct_layer *layer) {
     const kn_filter *filter = &conv->filter;
+    *layer = (kn_direct_layer){*conv, .group_outputs = filter->outputs / filter->groups};
+    layer->shape = kn_choose_tile_shape(lowering->cpu->kernels, layer->group_outputs);
+    layer->panel_floats = kn_panel_floats(filter->inputs * filter->taps, layer->shape->width);
+    layer->panels_per_group = kn_ceil_div(layer->group_outputs, layer->shape->width);
+    layer->panel_count = layer->panels_per_group * filter->groups;
+    layer->rows_are_runs = conv->width.dilation == 1 && conv->input.stride == filter->inputs;
+    layer->skips_padding = kn_skips_padding(lowering->cpu, conv);
+    if (kn_is_pointwise(conv)) { /* all pixels as one long row, so that every tile is interior */
+        int64_t pixels = conv->batch * conv->height.input * conv->width.input;
+        layer->conv.width.input = layer->conv.width.output = pixels;
+        layer->conv.batch = layer->conv.height.input = layer->conv.height.output = 1;
+    } else {
+        int64_t zeros = filter->inputs * KN_MAX(filter->groups, conv->width.kernel);
+        layer->zeros = kn_channel_array(lowering, zeros, 0);
+        if (!layer->zeros)
+            return KILN_ERROR_MEMORY;
+    }
+    return kn_pack(lowering, filter, kn_panel_form(filter, layer->shape->width), &layer->panels);
+}
+
+/* The tiles are cut into regions, which meet one block of panels after another. A task is one block
+ * for one chunk of a region. */
+typedef struct direct_step {
+    kn_direct_layer layer;
+    kn_row_tiles tiles;
+    int64_t regions, blocks, chunks;
+} direct_step;
+
+static kn_range part_of(int64_t total, int64_t parts, int64_t index) {
+    return (kn_range){kn_part_start(total, parts, index), kn_part_start(total, parts, index + 1)};
+}
+
+static void run_direct(const void *context, int64_t task, int thread) {
+    const kn_job *job = context;
+    const direct_step *self = job->state;
+    const kn_direct_layer *layer = &self->layer;
+    int64_t pass = task / self->chunks;
+    kn_range panels = part_of(layer->panel_count, self->blocks, pass % self->blocks);
+    kn_range region = part_of(self->tiles.count, self->regions, pass / self->blocks);
+    kn_range chunk = part_of(region.end - region.begin, self->chunks, task % self->chunks);
+    kn_range tiles = {region.begin + chunk.begin, region.begin + chunk.end};
+    int64_t pixel = kn_tile_start(&self->tiles, tiles.begin);
+    walk at = start_walk(layer, kn_place_address(job->frame, layer->conv.input), pixel,
+                         kn_frame_scratch(job->frame, thread));
+
+    int64_t periods = (panels.end - panels.begin) * layer->conv.filter.taps *
+                      layer->conv.filter.inputs / KN_PREFETCH_PERIOD;
+    at.product.prefetch_step = kn_prefetch_step(layer->shape, region.end - region.begin);
+    uintptr_t share = at.product.prefetch_step * (uintptr_t)periods;
+    at.product.prefetch = (uintptr_t)(layer->panels + panels.end * layer->panel_floats) +
+                          (uintptr_t)chunk.begin * share;
+
+    kn_sink sink = kn_outlet_sink(&layer->conv.outlet, job->frame);
+    run_tiles(&at, &self->tiles, tiles, panels, kn_sink_at(&sink, pixel, 0), share);
+}
+
+static void cut_into_tasks(const kn_lowering *lowering, direct_step *self) {
+    const kn_direct_layer *layer = &self->layer;
+    const kn_conv *conv = &layer->conv;
+    int64_t cache_floats = lowering->cpu->cache_size / (int64_t)sizeof(float);
+    int64_t weights = layer->panel_count * layer->panel_floats;
+    int64_t input = conv->batch * conv->height.input * conv->width.input * conv->filter.inputs *
+                    conv->filter.groups;
+    /* A block shares the cache with the next one, and with pixels that pass through. */
+    int64_t panels_per_block = KN_MAX(cache_floats / 3 / layer->panel_floats, 1);
+    if (self->tiles.count == 1) /* nothing is read twice, and a lone row wants several panels */
+        panels_per_block = KN_MAX(panels_per_block, 4 * KN_ROW_PANELS);
+    self->blocks = kn_ceil_div(layer->panel_count, panels_per_block);
+
+    /* Threads that own their pixels find them in their own cache in the next layer too. But each
+     * then streams all the weights, which takes enough rows to hide. */
+    const int64_t rows_to_hide_weights = 64;
+    int64_t threads = kn_pool_threads(lowering->pool), rows = self->tiles.count * self->tiles.rows;
+    int64_t owners =
+        weights <= cache_floats / 2 ? threads : KN_MIN(rows / rows_to_hide_weights, threads);
+    self->regions = KN_MAX(owners, 1);
+    if (self->blocks > 1 && input > weights) /* each block reads a region's pixels again */
+        self->regions = kn_round_up(kn_ceil_div(input, cache_floats / 3), self->regions);
+    self->regions = KN_MIN(self->regions, self->tiles.count);
+
+    double tile_cycles = (double)layer->panel_floats * KN_MAX(self->tiles.rows, 4) / 2 /
+                         (double)lowering->cpu->kernels->lanes;
+    int64_t tasks = kn_task_count(lowering, self->tiles.count * layer->panel_count, tile_cycles);
+    if (tasks == 1 && self->blocks == 1)
+        self->regions = 1;
+    int64_t sharers = kn_ceil_div(KN_MIN(tasks, threads), self->regions);
+    self->blocks = KN_MIN(KN_MAX(self->blocks, sharers), layer->panel_count);
+    self->chunks =
+        KN_MIN(kn_ceil_div(tasks, self->regions * self->blocks), self->tiles.count / self->regions);
+}
+
+kiln_status kn_add_direct(kn_lowering *lowering, const kn_conv *conv) {
     direct_step *self = kn_lowering_alloc(lowering, 1, sizeof *self);
     if (!self)
         return KILN_ERROR_MEMORY;
-    self->conv = *conv;
-    self->group_outputs = filter->outputs / filter->groups;
-    self->shape = kn_choose_tile_shape(lowering->cpu->kernels, self->group_outputs);
-    self->panel_floats = kn_panel_floats(filter->inputs * filter->taps, self->shape->width);
-    self->panels_per_group = kn_ceil_div(self->group_outputs, self->shape->width);
-    self->panel_count = self->panels_per_group * filter->groups;
-    self->tiles = kn_cut_rows(self->shape, conv->batch * conv->height.output * conv->width.output);
-    self->is_pointwise = is_identity(&conv->height) && is_identity(&conv->width);
-    self->rows_are_runs = conv->width.dilation == 1 && conv->input.stride == filter->inputs;
-    if (!self->is_pointwise) {
-        int64_t zeros = filter->inputs * KN_MAX(filter->groups, conv->width.kernel);
-        self->zeros = kn_channel_array(lowering, zeros, 0);
-        if (!self->zeros)
-            return KILN_ERROR_MEMORY;
-    }
+    KN_TRY(kn_prepare_direct(lowering, conv, &self->layer));
+    self->tiles =
+        kn_cut_rows(self->layer.shape, conv->batch * conv->height.output * conv->width.output);
     cut_into_tasks(lowering, self);
-    KN_TRY(kn_pack(lowering, filter, kn_panel_form(filter, self->shape->width), &self->panels));
     kn_step step = {
-        .kernel = self->is_pointwise ? "matrix product" : "direct",
-        .scratch_size = (size_t)filter->taps * KN_MAX_TILE_ROWS * sizeof(float *),
+        .kernel = kn_is_pointwise(conv) ? "matrix product" : "direct",
+        .scratch_size = (size_t)kn_direct_table_size(&self->layer) * sizeof(float *),
         .state = self,
     };
-    return kn_add_conv_step(lowering, conv, step, run_direct, self->blocks * self->chunks);
+    return kn_add_conv_step(lowering, conv, step, run_direct,
+                            self->regions * self->blocks * self->chunks);
 }

@@ -120,6 +120,8 @@ static kn_map_kind kind_of(const kn_node *node) {
         return KN_MAP_MULTIPLY;
     case KN_OP_DIV:
         return KN_MAP_DIVIDE;
+    case KN_OP_SIGMOID:
+        return KN_MAP_SIGMOID;
     case KN_OP_BATCH_NORM:
         return KN_MAP_AFFINE;
     case KN_OP_HARD_SIGMOID:
@@ -147,26 +149,35 @@ static bool suits_layout(const kn_node *node, bool as_image) {
            (kn_is_activation(node) && (as_image || node->op->code != KN_OP_PRELU));
 }
 
-static kiln_status make_factors(kn_lowering *lowering, const kn_node *node, map_step *self) {
-    bool is_swish = self->kind == KN_MAP_HARD_SWISH;
-    float *scales = kn_channel_array(lowering, self->channels,
-                                     is_swish ? 1.0f / 6 : node->attrs.activation.alpha);
-    float *shifts =
-        kn_channel_array(lowering, self->channels, is_swish ? 0.5f : node->attrs.activation.beta);
-    if (!scales || !shifts)
+kiln_status kn_norm_factors(kn_lowering *lowering, const kn_node *norm, const float **scales,
+                            const float **shifts) {
+    int64_t channels = kn_channels_of(&norm->outputs[0]->type);
+    float *scale = kn_channel_array(lowering, channels, 0);
+    float *shift = kn_channel_array(lowering, channels, 0);
+    if (!scale || !shift)
         return KILN_ERROR_MEMORY;
-    self->operands[1].constants = scales;
-    self->operands[2].constants = shifts;
-    if (self->kind != KN_MAP_AFFINE)
-        return KILN_OK;
     kn_call call;
-    KN_TRY(kn_node_call(node, &lowering->scratch, &call));
-    for (int64_t i = 0; i < self->channels; i++) {
+    KN_TRY(kn_node_call(norm, &lowering->scratch, &call));
+    for (int64_t i = 0; i < channels; i++) {
         kn_affine affine = kn_batch_norm_affine(&call, (size_t)i);
-        scales[i] = (float)affine.scale;
-        shifts[i] = (float)affine.shift;
+        scale[i] = (float)affine.scale;
+        shift[i] = (float)affine.shift;
     }
+    *scales = scale;
+    *shifts = shift;
     return KILN_OK;
+}
+
+static kiln_status make_factors(kn_lowering *lowering, const kn_node *node, map_step *self) {
+    const float **scales = &self->operands[1].constants, **shifts = &self->operands[2].constants;
+    if (self->kind == KN_MAP_AFFINE)
+        return kn_norm_factors(lowering, node, scales, shifts);
+    bool is_swish = self->kind == KN_MAP_HARD_SWISH;
+    *scales = kn_channel_array(lowering, self->channels,
+                               is_swish ? 1.0f / 6 : node->attrs.activation.alpha);
+    *shifts =
+        kn_channel_array(lowering, self->channels, is_swish ? 0.5f : node->attrs.activation.beta);
+    return *scales && *shifts ? KILN_OK : KILN_ERROR_MEMORY;
 }
 
 static kiln_status open_outlet(kn_lowering *lowering, const kn_node *node, bool as_image,

@@ -21,6 +21,7 @@ static kn_node_lowering *const tuned[KN_OP_COUNT] = {
     [KN_OP_PRELU] = kn_lower_elementwise,
     [KN_OP_REDUCE_MEAN] = kn_lower_mean,
     [KN_OP_RELU] = kn_lower_elementwise,
+    [KN_OP_SIGMOID] = kn_lower_elementwise,
     [KN_OP_SUB] = kn_lower_elementwise,
 };
 
@@ -48,6 +49,14 @@ int64_t kn_task_count(const kn_lowering *lowering, int64_t units, double cycles)
     return KN_MAX(KN_MIN((int64_t)wanted, units), 1);
 }
 
+kiln_status kn_add_step(kn_lowering *lowering, kn_step step, const kn_place *places,
+                        size_t place_count) {
+    for (size_t i = 0; i < place_count; i++)
+        if (places[i].slot)
+            kn_program_touch(lowering->program, places[i].slot);
+    return kn_program_add_step(lowering->program, step);
+}
+
 typedef struct parallel_step {
     kn_task *task;
     int64_t tasks;
@@ -68,10 +77,7 @@ kiln_status kn_add_parallel_step(kn_lowering *lowering, kn_step step, kn_task *t
     *parallel = (parallel_step){task, tasks, step.state};
     step.run = run_parallel;
     step.state = parallel;
-    for (size_t i = 0; i < place_count; i++)
-        if (places[i].slot)
-            kn_program_touch(lowering->program, places[i].slot);
-    return kn_program_add_step(lowering->program, step);
+    return kn_add_step(lowering, step, places, place_count);
 }
 
 static bool suits_tuned_kernels(const kn_node *node) {
@@ -91,11 +97,16 @@ static kiln_status lower_view(kn_lowering *lowering, const kn_node *node) {
 }
 
 static kiln_status lower_node(kn_lowering *lowering, const kn_node *node) {
-    if (node->op->is_view)
-        return lower_view(lowering, node);
-    if (tuned[node->op->code] && suits_tuned_kernels(node))
+    bool can_be_tuned = suits_tuned_kernels(node);
+    if (can_be_tuned && lowering->cpu->may_reorder && node->op->is_view)
+        KN_TRY(kn_lower_flatten_and_dense(lowering, node));
+    if (can_be_tuned && node->op->code == KN_OP_BATCH_NORM)
+        KN_TRY(kn_lower_norm_and_conv(lowering, node));
+    if (can_be_tuned && !lowering->lowered[node->id] && tuned[node->op->code])
         KN_TRY(tuned[node->op->code](lowering, node));
-    return lowering->lowered[node->id] ? KILN_OK : kn_lower_reference(lowering, node);
+    if (lowering->lowered[node->id])
+        return KILN_OK;
+    return node->op->is_view ? lower_view(lowering, node) : kn_lower_reference(lowering, node);
 }
 
 typedef struct copy_step {

@@ -14,8 +14,9 @@
 /* The back end's state. */
 typedef struct kn_cpu {
     const kn_kernels *kernels;
-    bool may_reorder;   /* whether arithmetic may differ from that of one operator at a time */
-    int64_t cache_size; /* bytes of a core's second-level cache */
+    bool may_reorder;    /* whether arithmetic may differ from that of one operator at a time */
+    bool runs_few_times; /* so that transforming weights would cost more than it saves */
+    int64_t cache_size;  /* bytes of a core's second-level cache */
     kn_weight_store weights;
 } kn_cpu;
 
@@ -50,6 +51,8 @@ kiln_status kn_cpu_lower(void *state, kn_pool *pool, kn_program *program);
 typedef kiln_status kn_node_lowering(kn_lowering *lowering, const kn_node *node);
 kn_node_lowering kn_lower_conv, kn_lower_dense, kn_lower_elementwise, kn_lower_pool, kn_lower_mean,
     kn_lower_concat;
+/* These two take a batch normalisation or a view only together with the layer that reads it. */
+kn_node_lowering kn_lower_norm_and_conv, kn_lower_flatten_and_dense;
 /* This one takes any node. */
 kn_node_lowering kn_lower_reference;
 
@@ -66,6 +69,10 @@ static inline void *kn_lowering_alloc(kn_lowering *lowering, size_t count, size_
 /* Such memory with `value` for each of so many channels, and the slack that kernels need. */
 float *kn_channel_array(kn_lowering *lowering, int64_t channels, float value);
 
+/* Such arrays with what a batch normalisation multiplies by and adds. It is in elementwise.c. */
+kiln_status kn_norm_factors(kn_lowering *lowering, const kn_node *norm, const float **scales,
+                            const float **shifts);
+
 /* How many tasks to cut `units` of work into, where one unit costs about `cycles`. */
 int64_t kn_task_count(const kn_lowering *lowering, int64_t units, double cycles);
 
@@ -80,8 +87,11 @@ typedef struct kn_job {
     const kn_frame *frame;
 } kn_job;
 
+/* `places` are all that the step reads or writes; empty ones are skipped. */
+kiln_status kn_add_step(kn_lowering *lowering, kn_step step, const kn_place *places,
+                        size_t place_count);
 /* Adds a step that runs `tasks` tasks on the pool, each with a kn_job around `step.state`. It sets
- * `step.run`. `places` are all that the step reads or writes; empty ones are skipped. */
+ * `step.run`. */
 kiln_status kn_add_parallel_step(kn_lowering *lowering, kn_step step, kn_task *task, int64_t tasks,
                                  const kn_place *places, size_t place_count);
 

@@ -105,10 +105,6 @@ kiln_status kn_lower_pool(kn_lowering *lowering, const kn_node *node) {
                     node->op->code == KN_OP_MAX_POOL ? "max pool" : "average pool");
 }
 
-static kn_window_axis whole_axis(int64_t size) {
-    return (kn_window_axis){.input = size, .output = 1, .kernel = size, .stride = 1, .dilation = 1};
-}
-
 kiln_status kn_lower_mean(kn_lowering *lowering, const kn_node *node) {
     const kn_type *type = &node->inputs[0]->type;
     if (type->rank < 3 || !kn_node_has_constant_parameters(node))
@@ -120,6 +116,6 @@ kiln_status kn_lower_mean(kn_lowering *lowering, const kn_node *node) {
     if (axes != (1u << type->rank) - 4) /* all but the batch and the channels */
         return KILN_OK;
     int64_t width = type->dims[type->rank - 1];
-    return add_pool(lowering, node, whole_axis(kn_plane_of(type) / width), whole_axis(width),
+    return add_pool(lowering, node, kn_whole_axis(kn_plane_of(type) / width), kn_whole_axis(width),
                     "global average");
 }

@@ -82,16 +82,22 @@ kn_tail kn_find_tail(const kn_lowering *lowering, const kn_node *node, bool has_
     return tail;
 }
 
-kiln_status kn_open_outlet(kn_lowering *lowering, const kn_node *node, const kn_tail *tail,
-                           kn_place input, kn_outlet *outlet) {
-    *outlet = (kn_outlet){0};
+kiln_status kn_claim_tail(kn_lowering *lowering, const kn_node *node, const kn_tail *tail,
+                          kn_activation *activation) {
     const kn_node *nodes[] = {node, tail->norm, tail->sum, tail->activation};
     for (size_t i = 0; i < KN_COUNT_OF(nodes); i++)
         if (nodes[i])
             kn_claim(lowering, nodes[i]);
-    if (tail->activation)
-        KN_TRY(kn_make_activation(lowering, tail->activation, kn_channels_of(&tail->result->type),
-                                  &outlet->activation));
+    if (!tail->activation)
+        return KILN_OK;
+    return kn_make_activation(lowering, tail->activation, kn_channels_of(&tail->result->type),
+                              activation);
+}
+
+kiln_status kn_open_outlet(kn_lowering *lowering, const kn_node *node, const kn_tail *tail,
+                           kn_place input, kn_outlet *outlet) {
+    *outlet = (kn_outlet){0};
+    KN_TRY(kn_claim_tail(lowering, node, tail, &outlet->activation));
     if (tail->residual) {
         KN_TRY(kn_read_image(lowering, tail->residual, &outlet->residual));
         /* Writing over a residual that nothing else needs halves the memory traffic. */

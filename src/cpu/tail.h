@@ -21,7 +21,10 @@ typedef struct kn_outlet {
 /* Looks ahead from the result of `node`, and changes nothing. */
 kn_tail kn_find_tail(const kn_lowering *lowering, const kn_node *node, bool has_weights);
 
-/* Claims `node` and its tail, and makes room for the result as an image. `input` is the image that
+/* Claims `node` and its tail, for a result that goes no further than the next kernel. */
+kiln_status kn_claim_tail(kn_lowering *lowering, const kn_node *node, const kn_tail *tail,
+                          kn_activation *activation);
+/* Claims them, and makes room for the result as an image. `input` is the image that
  * the kernel reads. */
 kiln_status kn_open_outlet(kn_lowering *lowering, const kn_node *node, const kn_tail *tail,
                            kn_place input, kn_outlet *outlet);

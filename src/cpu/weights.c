@@ -67,11 +67,12 @@ kiln_status kn_pack_filter(kn_weight_store *store, const kn_kernels *kernels, kn
     for (int i = 1; filter->norm && i < filter->norm->input_count; i++)
         sources[1 + i] = filter->norm->inputs[i]->constant;
     char key[384];
-    (void)snprintf(key, sizeof key, "%s %" PRId64 " %" PRId64 " %d %a %a %a %p %p %p %p %p %p",
-                   form->name, form->width, filter->groups, filter->transposed, filter->alpha,
-                   filter->beta, filter->norm ? filter->norm->attrs.epsilon : 0, (void *)sources[0],
-                   (void *)sources[1], (void *)sources[2], (void *)sources[3], (void *)sources[4],
-                   (void *)sources[5]);
+    (void)snprintf(key, sizeof key,
+                   "%s %" PRId64 " %" PRId64 " %" PRId64 " %d %a %a %a %p %p %p %p %p %p",
+                   form->name, form->width, filter->groups, filter->taps, filter->transposed,
+                   filter->alpha, filter->beta, filter->norm ? filter->norm->attrs.epsilon : 0,
+                   (void *)sources[0], (void *)sources[1], (void *)sources[2], (void *)sources[3],
+                   (void *)sources[4], (void *)sources[5]);
     *packed = kn_map_get(&store->blocks, key);
     if (*packed)
         return KILN_OK;
@@ -109,7 +110,8 @@ static void pack_panel(const void *context, int64_t index, int thread) {
     if (filter->transposed) {
         for (int64_t k = 0; k < depth; k++)
             kn_convert(KILN_FLOAT32, source + k * filter->outputs + first, KILN_FLOAT32,
-                       body + k * width, (size_t)count);
+                       body + (k % filter->taps * filter->inputs + k / filter->taps) * width,
+                       (size_t)count);
     } else if (filter->taps == 1) {
         packing->kernels->transpose(source + first * depth, depth, body, width, count, depth);
     } else {

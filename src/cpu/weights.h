@@ -18,7 +18,7 @@ typedef struct kn_weight_store {
 
 /* The weights of a convolution or dense layer, as the graph holds them. */
 typedef struct kn_filter {
-    kiln_tensor *weights; /* [outputs][inputs][taps], or [inputs][outputs] if `transposed` */
+    kiln_tensor *weights; /* [outputs][inputs][taps], with the outputs last if `transposed` */
     int64_t outputs, taps, groups;
     int64_t inputs; /* of one group */
     bool transposed;

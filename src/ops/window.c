@@ -63,7 +63,7 @@ kiln_status kn_window_resolve(const kn_window_attrs *attrs, const kn_type *input
     KN_TRY(check_list("dilations", &attrs->dilations, count, 1));
     KN_TRY(check_list("pads", &attrs->pads, 2 * count, 0));
     for (int i = 0; i < KN_WINDOW_AXES; i++)
-        window->axes[i] = (kn_window_axis){1, 1, 1, 1, 1, 0, 0};
+        window->axes[i] = kn_whole_axis(1);
     for (int i = 0; i < count; i++) {
         KN_REQUIRE(kernel[i] >= 1 && kernel[i] == setting(&attrs->kernel_shape, i, kernel[i]),
                    KILN_ERROR_TYPE, "the kernel must have a fixed size that fits `kernel_shape`");

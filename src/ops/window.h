@@ -28,6 +28,11 @@ kiln_status kn_window_resolve(const kn_window_attrs *attrs, const kn_type *input
 /* `input` with its spatial sizes replaced by the window's outputs. */
 kn_type kn_window_output(const kn_window *window, const kn_type *input);
 
+/* A window that covers the whole axis. */
+static inline kn_window_axis kn_whole_axis(int64_t size) {
+    return (kn_window_axis){.input = size, .output = 1, .kernel = size, .stride = 1, .dilation = 1};
+}
+
 /* The steps i in [0, count) for which start + i * step lies in [0, size). */
 kn_range kn_steps_inside(int64_t start, int64_t step, int64_t count, int64_t size);
 

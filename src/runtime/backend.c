@@ -12,6 +12,7 @@ kiln_status kn_device_open(kn_device *device, const kn_backend *backend,
     KN_REQUIRE(options->threads >= 0 && options->threads <= KN_MAX_THREADS, KILN_ERROR_ARGUMENT,
                "the number of threads must be from 1 to %d, not %d", KN_MAX_THREADS,
                options->threads);
+    KN_REQUIRE(options->expected_runs >= 0, KILN_ERROR_ARGUMENT, "`expected_runs` is negative");
     if (options->threads == 0) {
         int cpus = kn_usable_cpus();
         device->threads = KN_MIN(cpus, KN_MAX_THREADS);

@@ -13,6 +13,8 @@ typedef struct kn_backend {
     kiln_status (*open)(const kiln_plan_options *options, void **state);
     void (*close)(void *state);
     const char *(*isa)(const void *state);
+    /* Measures the most floating-point operations that one thread can do in a second. */
+    double (*peak_flops)(const void *state);
     /* Adds the slots and steps for `program->graph`, whose types are all static. Outside
      * KILN_MODE_FAST, each node must give the same bits as it would in a graph of its own, at any
      * batch size. Calls on one state never overlap. */

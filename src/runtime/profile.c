@@ -10,8 +10,8 @@ static int ascending(const void *left, const void *right) {
 }
 
 /* `seconds` has a row for each run. `column` is room for one step's times. */
-static json_t *describe(const kn_program *program, const double *seconds, size_t runs,
-                        double *column) {
+static json_t *describe(const kn_device *device, const kn_program *program, const double *seconds,
+                        size_t runs, double *column) {
     json_t *steps = json_array();
     double total_ms = 0;
     for (size_t i = 0; i < program->steps.count; i++) {
@@ -29,7 +29,8 @@ static json_t *describe(const kn_program *program, const double *seconds, size_t
             return NULL;
         }
     }
-    return json_pack("{sf so}", "total_ms", total_ms, "steps", steps);
+    double peak = device->backend->peak_flops(device->state) * device->threads;
+    return json_pack("{sf sf so}", "total_ms", total_ms, "peak_gflops", peak / 1e9, "steps", steps);
 }
 
 static kiln_status profile(kiln_session *session, kiln_tensor *const *inputs, size_t count,
@@ -52,7 +53,8 @@ static kiln_status profile(kiln_session *session, kiln_tensor *const *inputs, si
         return KILN_ERROR_MEMORY;
     for (size_t run = 0; run < runs; run++)
         KN_TRY(kn_session_run(session, held, count, seconds + run * program->steps.count));
-    return kn_json_finish(describe(program, seconds, runs, column), json);
+    return kn_json_finish(describe(kn_session_device(session), program, seconds, runs, column),
+                          json);
 }
 
 kiln_status kiln_session_profile(kiln_session *session, kiln_tensor *const *inputs, size_t count,

@@ -124,3 +124,7 @@ kiln_tensor *kiln_session_output(const kiln_session *session, size_t index) {
 const kn_program *kn_session_program(const kiln_session *session) {
     return session->program;
 }
+
+const kn_device *kn_session_device(const kiln_session *session) {
+    return &session->plan->device;
+}

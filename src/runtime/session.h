@@ -9,5 +9,6 @@ kiln_status kn_session_run(kiln_session *session, kiln_tensor *const *inputs, si
                            double *seconds);
 /* That of the latest run; NULL in the reference mode. */
 const kn_program *kn_session_program(const kiln_session *session);
+const kn_device *kn_session_device(const kiln_session *session);
 
 #endif

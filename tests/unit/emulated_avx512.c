@@ -8,6 +8,7 @@
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the names are Intel's
 typedef float lanes __attribute__((vector_size(64)));
+typedef int32_t __m512i __attribute__((vector_size(64)));
 typedef uint16_t __mmask16;
 enum { _CMP_EQ_OQ, _CMP_LT_OQ };
 
@@ -52,6 +53,10 @@ static lanes _mm512_mask_blend_ps(__mmask16 mask, lanes a, lanes b) {
     RETURN_LANES(mask >> i & 1 ? b[i] : a[i]);
 }
 
+static lanes _mm512_permutexvar_ps(__m512i indices, lanes a) {
+    RETURN_LANES(a[indices[i] & 15]);
+}
+
 static __mmask16 _mm512_cmp_ps_mask(lanes a, lanes b, int predicate) {
     unsigned mask = 0;
     for (int i = 0; i < 16; i++)
@@ -61,5 +66,6 @@ static __mmask16 _mm512_cmp_ps_mask(lanes a, lanes b, int predicate) {
 // NOLINTEND(bugprone-reserved-identifier)
 
 #define KN_EMULATED_AVX512
+#define KN_PLAIN_KERNELS
 #define KERNELS emulated_avx512_kernels
 #include "cpu/kernels/avx512.c" // NOLINT(bugprone-suspicious-include)

@@ -7,6 +7,7 @@
 
 #include "base/memory.h"
 #include "cpu/cpu.h"
+#include "cpu/lowering.h"
 #include "runtime/session.h"
 #include "support.h"
 #include "tensor/compare.h"
@@ -96,7 +97,7 @@ kn_value *add_any_activation(sketch *self, kn_value *x) {
     kn_type slopes = x->type;
     for (int axis = 0; axis < slopes.rank; axis++)
         slopes.dims[axis] = axis == 1 ? slopes.dims[axis] : 1;
-    switch (pick(self, 0, 7)) {
+    switch (pick(self, 0, 8)) {
     case 0:
         return APPLY(self, relu, NULL, x);
     case 1: {
@@ -111,16 +112,22 @@ kn_value *add_any_activation(sketch *self, kn_value *x) {
         return APPLY(self, hard_swish, NULL, x);
     case 5:
         return APPLY(self, hard_sigmoid, NULL, x);
+    case 6:
+        return APPLY(self, sigmoid, NULL, x);
     default:
         return x;
     }
 }
 
 static const kn_kernels *chosen_kernels;
+static int64_t chosen_cache_size;
 static char kernels_used[4096]; /* by the latest run, as ",name,name" */
 
 static kiln_status open_chosen(const kiln_plan_options *options, void **state) {
-    return kn_cpu_open(chosen_kernels, options->mode, state);
+    KN_TRY(kn_cpu_open(chosen_kernels, options, state));
+    if (chosen_cache_size)
+        ((kn_cpu *)*state)->cache_size = chosen_cache_size;
+    return KILN_OK;
 }
 
 static void note_kernels(const kn_program *program) {
@@ -135,6 +142,7 @@ kiln_dict *run_sketch(const sketch *self, const kn_graph *graph, const kn_kernel
                       kiln_mode mode, int threads) {
     kn_backend backend = kn_cpu_backend;
     chosen_kernels = kernels;
+    chosen_cache_size = self->cache_size;
     if (kernels)
         backend.open = open_chosen;
     kiln_plan *plan;
@@ -174,6 +182,11 @@ static bool same_bits(const kiln_dict *a, const kiln_dict *b) {
 
 static void check_kernels(const sketch *self, const kn_kernels *kernels, const char *kernel,
                           const kiln_dict *expected) {
+    kn_kernels restricted = *kernels;
+    for (int i = 0; kernel && strstr(kernel, "Winograd") && i < KN_WINOGRAD_FORMS; i++)
+        if (strcmp(restricted.winograd[i].name, kernel) != 0)
+            restricted.winograd[i].taps = 0;
+    kernels = &restricted;
     kiln_dict *eager = run_sketch(self, self->graph, kernels, KILN_MODE_EAGER, 1);
     kiln_dict *exact = run_sketch(self, self->graph, kernels, KILN_MODE_EXACT, 2);
     kiln_dict *threaded = run_sketch(self, self->graph, kernels, KILN_MODE_FAST, 3);

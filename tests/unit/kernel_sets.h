@@ -17,6 +17,9 @@ typedef struct sketch {
     kiln_tensor *inputs[MOST_INPUTS];
     kn_random random;
     uint64_t seed;
+    /* If not 0, replaces the size of the cache, so that small layers are cut up as large ones are.
+     */
+    int64_t cache_size;
 } sketch;
 
 sketch sketch_begin(uint64_t seed);
@@ -58,7 +61,8 @@ double largest_error(const kiln_dict *actual, const kiln_dict *expected);
 
 /* For each instruction set: `fast` and `eager` agree with the reference, `exact` equals `eager` to
  * the bit, and the thread count changes no bit. If `kernel` is not NULL, the fast program must use
- * a kernel whose name starts with it. Ends the sketch. */
+ * a kernel of that name; if that is one form of Winograd, the others are disabled. Ends the sketch.
+ */
 void check_sketch(sketch *self, const char *kernel);
 
 #endif

@@ -1,4 +1,5 @@
 /* Every tuned kernel against its reference, on seeded shapes, for each instruction set. */
+#include <float.h>
 #include <math.h>
 
 #include "kernel_sets.h"
@@ -64,7 +65,8 @@ static void convolutions(void **state) {
     (void)state;
     for (uint64_t seed = 0; seed < 150; seed++) {
         sketch s = sketch_begin(seed);
-        kn_value *x = add_image(&s, PICK(&s, 1, 3, 3, 4, 7, 16), 16);
+        kn_value *x = add_image(&s, PICK(&s, 1, 3, 3, 4, 7, 16, 30), 16);
+        s.cache_size = seed % 2 ? 0 : 4 << 10;
         add_any_conv(&s, x, pick_channels(&s), 1);
         check_sketch(&s, NULL);
     }
@@ -88,6 +90,71 @@ static void depthwise_convolutions(void **state) {
         int64_t channels = pick_channels(&s);
         add_any_conv(&s, add_image(&s, channels, 24), channels, channels);
         check_sketch(&s, "depthwise");
+    }
+}
+
+static void narrow_groups(void **state) {
+    (void)state;
+    for (uint64_t seed = 0; seed < 90; seed++) {
+        sketch s = sketch_begin(seed);
+        int64_t size = 4 << seed % 3, groups = pick(&s, 2, 5), stride = pick(&s, 1, 2);
+        kn_window_attrs window = {
+            .strides = {2, {stride, stride}}, .pads = {4, {1, 1, 1, 1}}, .group = groups};
+        finish_layer(&s,
+                     add_conv(&s, add_image(&s, groups * size, 16), groups * size, 3, 3, window));
+        check_sketch(&s, size == 4 ? "grouped" : NULL);
+    }
+}
+
+/* Every overhang of a tile, channels that fill no vector, one to three bands of outputs, and for
+ * the last seeds several batches of tiles. */
+static void winograd_convolutions(void **state) {
+    (void)state;
+    const char *const forms[] = {"Winograd F(4,3)", "Winograd F(2,3)", "Winograd F(2,5)"};
+    const int64_t outputs[] = {45, 64, 70, 135};
+    for (int64_t i = 0; i < 27; i++) {
+        sketch s = sketch_begin((uint64_t)i);
+        s.cache_size = 64 << 10;
+        int64_t form = i < 16 ? 0 : i < 24 ? 1 + i % 2 : i - 24, taps = form == 2 ? 5 : 3;
+        int64_t side = form ? 9 : 15, height = side + i / 4 % 4, width = side + i % 4;
+        kn_window_attrs window = {.pads = {4}};
+        for (int j = 0; j < 4; j++)
+            window.pads.at[j] = taps / 2 + (i % 3 ? 0 : pick(&s, -1, 1));
+        kn_type input = i < 24 ? FLOATS(1 + (i % 5 == 0), 36 + i, height, width)
+                               : FLOATS(2, 32, side + 11, side + 12);
+        kn_value *x = add_input(&s, input);
+        finish_layer(&s, add_conv(&s, pick(&s, 0, 1) ? add_batch_norm(&s, x) : x,
+                                  outputs[pick(&s, 0, 3)], taps, taps, window));
+        check_sketch(&s, forms[form]);
+    }
+}
+
+static kn_value *add_norm_and_clamp(sketch *s, kn_value *x) {
+    x = pick(s, 0, 1) ? add_batch_norm(s, x) : x;
+    return pick(s, 0, 2) ? APPLY(s, relu, NULL, x) : APPLY(s, leaky_relu, NULL, x);
+}
+
+static void layers_fused_over_strips(void **state) {
+    (void)state;
+    for (uint64_t seed = 0; seed < 80; seed++) {
+        sketch s = sketch_begin(seed);
+        s.cache_size = 10 << 10;
+        bool expands = seed % 4;
+        int64_t wide = PICK(&s, 20, 24, 28), narrow = expands ? pick(&s, 2, 4) : wide;
+        int64_t batch = pick(&s, 1, 2), height = pick(&s, 31, 36);
+        kn_value *input = add_input(&s, FLOATS(batch, narrow, height, pick(&s, 17, 23))),
+                 *x = input;
+        kn_window_attrs same = {.auto_pad = KN_PAD_SAME_LOWER};
+        int64_t kernel = PICK(&s, 1, 1, 3), stride = pick(&s, 1, 2);
+        if (expands)
+            x = add_norm_and_clamp(&s, add_conv(&s, x, wide, kernel, kernel, same));
+        same.strides = (kn_ints){2, {stride, stride}};
+        same.group = seed % 5 ? wide : wide / 4;
+        kernel = seed % 5 ? PICK(&s, 1, 3, 3, 4, 5) : 3;
+        x = add_norm_and_clamp(&s, add_conv(&s, x, wide, kernel, kernel, same));
+        x = add_conv(&s, x, expands ? narrow : 17, 1, 1, (kn_window_attrs){0});
+        finish_layer(&s, expands && stride == 1 ? APPLY(&s, add, NULL, x, input) : x);
+        check_sketch(&s, expands ? "fused inverted residual" : "fused separable");
     }
 }
 
@@ -117,7 +184,8 @@ static void dense_layers(void **state) {
     (void)state;
     for (uint64_t seed = 0; seed < 150; seed++) {
         sketch s = sketch_begin(seed);
-        int64_t rows = pick(&s, 1, 10), inputs = pick_channels(&s), outputs = pick_channels(&s) + 3;
+        int64_t rows = seed % 3 ? pick(&s, 2, 10) : 1, inputs = pick_channels(&s),
+                outputs = pick_channels(&s) + (seed % 5 ? 3 : 260);
         kn_attrs attrs = {.gemm = {seed % 3 ? 1 : 0.5f, seed % 5 ? 1 : 2, 0, pick(&s, 0, 1)}};
         kn_type type = attrs.gemm.trans_b ? FLOATS(outputs, inputs) : FLOATS(inputs, outputs);
         kn_value *weights = add_noise(&s, type, 1 / sqrtf((float)inputs), 0);
@@ -131,6 +199,42 @@ static void dense_layers(void **state) {
         }
         check_sketch(&s, "matrix product");
     }
+}
+
+static void dense_layers_over_flattened_images(void **state) {
+    (void)state;
+    for (uint64_t seed = 0; seed < 30; seed++) {
+        sketch s = sketch_begin(seed);
+        kn_value *image = add_batch_norm(&s, add_image(&s, pick(&s, 2, 20), 6));
+        if (seed % 3 == 0) /* which leaves gaps between its pixels */
+            add_output(&s, APPLY(&s, concat, &(kn_attrs){.axis = 1}, image, image));
+        kn_value *flat = APPLY(&s, flatten, NULL, image);
+        int64_t inputs = flat->type.dims[1], outputs = pick_channels(&s) + 3;
+        kn_attrs attrs = {.gemm = {1, 1, 0, (int64_t)seed % 2}};
+        kn_type type = attrs.gemm.trans_b ? FLOATS(outputs, inputs) : FLOATS(inputs, outputs);
+        finish_layer(
+            &s, APPLY(&s, gemm, &attrs, flat, add_noise(&s, type, 1 / sqrtf((float)inputs), 0)));
+        check_sketch(&s, kn_type_span(&image->type, 2, 4) > 1 ? "direct" : "matrix product");
+    }
+}
+
+/* Element by element, since the largest error of a tensor says nothing about its tiny values. */
+static void sigmoid_is_accurate_over_its_whole_range(void **state) {
+    (void)state;
+    sketch s = sketch_begin(1);
+    add_output(&s, APPLY(&s, sigmoid, NULL, add_input(&s, FLOATS(4001))));
+    float *x = s.inputs[0]->data;
+    for (int i = 0; i < 4001; i++)
+        x[i] = i % 4000 ? (float)(i - 2000) * 0.0503f : (float)(i - 2000) * INFINITY;
+    kiln_dict *outputs = run_sketch(&s, s.graph, NULL, KILN_MODE_FAST, 1);
+    const float *y = kiln_dict_tensor(outputs, 0)->data;
+    for (int i = 0; i < 4001; i++) {
+        double expected = 1 / (1 + exp(-(double)x[i]));
+        require(fabs(y[i] - expected) <= 4e-7 * expected + FLT_MIN, "sigmoid(%g) is %g", x[i],
+                y[i]);
+    }
+    kiln_dict_free(outputs);
+    check_sketch(&s, "elementwise");
 }
 
 static void pools(void **state) {
@@ -193,9 +297,14 @@ int main(void) {
         cmocka_unit_test(convolutions),
         cmocka_unit_test(grouped_convolutions),
         cmocka_unit_test(depthwise_convolutions),
+        cmocka_unit_test(narrow_groups),
+        cmocka_unit_test(winograd_convolutions),
+        cmocka_unit_test(layers_fused_over_strips),
         cmocka_unit_test(layers_larger_than_the_cache),
         cmocka_unit_test(one_dimensional_windows),
         cmocka_unit_test(dense_layers),
+        cmocka_unit_test(dense_layers_over_flattened_images),
+        cmocka_unit_test(sigmoid_is_accurate_over_its_whole_range),
         cmocka_unit_test(pools),
         cmocka_unit_test(broadcast_arithmetic),
         cmocka_unit_test(a_nan_goes_where_the_reference_puts_it),

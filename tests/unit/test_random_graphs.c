@@ -82,7 +82,8 @@ static kn_value *grow(growth *g) {
 
 static sketch random_graph(uint64_t seed) {
     growth g = {sketch_begin(seed), .count = 1};
-    int64_t batch = pick(&g.s, 1, 2), channels = PICK(&g.s, 1, 6, 16), side = PICK(&g.s, 1, 4, 5);
+    g.s.cache_size = seed % 2 ? 0 : 1 << 10;
+    int64_t batch = pick(&g.s, 1, 2), channels = PICK(&g.s, 1, 6, 16), side = PICK(&g.s, 1, 4, 7);
     g.values[0] = add_input(&g.s, FLOATS(batch, channels, side, side));
     for (int64_t length = pick(&g.s, 2, MOST_VALUES); g.count < length; g.count++)
         g.values[g.count] = grow(&g);

@@ -3,9 +3,11 @@
 
 #include "cpu/kernels/depthwise.inc"
 #include "cpu/kernels/map.inc"
+#include "cpu/kernels/peak.inc"
 #include "cpu/kernels/pooling.inc"
 #include "cpu/kernels/product.inc"
 #include "cpu/kernels/transpose.inc"
+#include "cpu/kernels/winograd.inc"
 
 const kn_kernels KERNELS = {
     .isa = ISA_NAME,
@@ -14,8 +16,12 @@ const kn_kernels KERNELS = {
     .depthwise_1 = depthwise_1_stride_1,
     .depthwise_3 = {depthwise_3_stride_1, depthwise_3_stride_2},
     .depthwise_5 = {depthwise_5_stride_1, depthwise_5_stride_2},
+    .grouped_3 = {GROUPED_KERNELS(4), GROUPED_KERNELS(8), GROUPED_KERNELS(16)},
+    .winograd = {WINOGRAD_FORM(2, 3, 4), WINOGRAD_FORM(4, 3, 6), WINOGRAD_FORM(2, 5, 6)},
     .map = map,
     .max_pool = max_pool,
     .average_pool = average_pool,
     .transpose = transpose,
+    .peak = peak,
+    .peak_flops_per_round = 2 * PEAK_CHAINS * LANES,
 };

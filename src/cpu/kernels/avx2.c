@@ -70,5 +70,10 @@ INLINE vec vec_select_negative(vec x, vec a, vec b) {
     return _mm256_blendv_ps(b, a, _mm256_cmp_ps(x, vec_splat(0), _CMP_LT_OQ));
 }
 
+INLINE vec vec_spread(vec x, int group, int member) {
+    (void)group; /* 4 is the only size below the vector's */
+    return _mm256_permutevar_ps(x, _mm256_set1_epi32(member));
+}
+
 #include "cpu/kernels/all.inc"
 #endif

@@ -65,5 +65,11 @@ INLINE vec vec_select_negative(vec x, vec a, vec b) {
     return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(x, vec_splat(0), _CMP_LT_OQ), b, a);
 }
 
+INLINE vec vec_spread(vec x, int group, int member) {
+    typedef int32_t indices __attribute__((vector_size(64)));
+    indices own = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return _mm512_permutexvar_ps((__m512i)((own & -group) + member), x);
+}
+
 #include "cpu/kernels/all.inc"
 #endif

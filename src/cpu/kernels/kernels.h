@@ -58,7 +58,9 @@ typedef struct kn_product {
     int64_t segments, depth;
     int64_t offset; /* added to each pointer in `rows` */
     const float *panels;
-    int64_t columns; /* the last panel may have fewer than its width */
+    int64_t panel_floats; /* from one panel to the next */
+    int64_t skipped;      /* weights of each panel that come before those of the first segment */
+    int64_t columns;      /* the last panel may have fewer than its width */
     kn_sink sink;
     /* While it computes, the kernel prefetches from this address on, moving `prefetch_step` bytes
      * for every KN_PREFETCH_PERIOD elements of a row in each panel. Any address is safe. */
@@ -66,6 +68,8 @@ typedef struct kn_product {
 } kn_product;
 
 #define KN_PREFETCH_PERIOD 4
+/* A tile of one row works on this many panels at once. */
+#define KN_ROW_PANELS 4
 
 typedef void kn_product_kernel(const kn_product *product);
 
@@ -87,7 +91,7 @@ typedef struct kn_depthwise {
         *inputs; /* [filter_rows][those pixels], all valid even if `pixels` is less */
     int64_t filter_rows, channels;
     int pixels;
-    const float *weights; /* for each vector of channels: the biases, then each tap */
+    const float *weights; /* for each vector of channels: the biases, then by tap and input */
     kn_sink sink;
 } kn_depthwise;
 
@@ -99,6 +103,7 @@ typedef enum kn_map_kind {
     KN_MAP_SUBTRACT,
     KN_MAP_MULTIPLY,
     KN_MAP_DIVIDE,
+    KN_MAP_SIGMOID,
     KN_MAP_AFFINE,       /* a * b + c */
     KN_MAP_HARD_SIGMOID, /* a * b + c, clamped to [0, 1] */
     KN_MAP_HARD_SWISH,   /* a times that */
@@ -121,18 +126,61 @@ typedef struct kn_pooling {
     float *output;
 } kn_pooling;
 
+#define KN_MAX_WINOGRAD_POINTS 36
+
+/* One patch of input. It is stored as whole vectors, those of the next point `stride` floats on. */
+typedef struct kn_winograd_input {
+    const float *pixels[KN_MAX_WINOGRAD_POINTS]; /* row by row */
+    int64_t channels;
+    float *target;
+    int64_t stride;
+    /* If `scales` is not NULL, each pixel is first multiplied by them and gets its own shifts. */
+    const float *scales, *shifts[KN_MAX_WINOGRAD_POINTS];
+} kn_winograd_input;
+
+/* One output tile from the products at each point. */
+typedef struct kn_winograd_output {
+    const float *sums; /* whole vectors; those of the next point lie `stride` floats on */
+    int64_t stride, channels;
+    const float *biases;
+    kn_sink sink; /* at the tile's first pixel */
+    int64_t image_width;
+    int rows, columns; /* the part of the tile that lies inside the image, or more */
+} kn_winograd_output;
+
+/* The transforms for output tiles of one size, whose patches of input have as many points as
+ * pixels. In each, the values of successive points lie `stride` apart. */
+typedef struct kn_winograd_form {
+    int size, taps; /* the side of a tile, and of the filter */
+    const char *name;
+    void (*input)(const kn_winograd_input *job);
+    void (*output)(const kn_winograd_output *job);
+    /* `taps` is [all taps][width], each column to be multiplied by its scale; `width` is whole
+     * vectors. */
+    void (*filter)(const float *taps, const float *scales, int64_t width, float *target,
+                   int64_t stride);
+} kn_winograd_form;
+
+#define KN_WINOGRAD_FORMS 3
+
 typedef struct kn_kernels {
     const char *isa;
     int lanes; /* floats in a vector */
     kn_tile_shape tiles[KN_MAX_TILE_VECTORS];
     /* Width 1 and stride 1 serves any filter, with each tap as a row of its own. */
     kn_depthwise_kernel *depthwise_1, *depthwise_3[2], *depthwise_5[2]; /* by stride - 1 */
+    /* Width 3, for groups of 4, 8 and 16 channels in and out, up to the vector's width. */
+    kn_depthwise_kernel *grouped_3[3][2];
+    kn_winograd_form winograd[KN_WINOGRAD_FORMS];
     void (*map)(const kn_element_map *job);
     void (*max_pool)(const kn_pooling *job);
     void (*average_pool)(const kn_pooling *job, float divisor);
     /* target[column][row] = source[row][column]; `source` need not be aligned even to a float. */
     void (*transpose)(const void *source, int64_t source_stride, float *target,
                       int64_t target_stride, int64_t rows, int64_t columns);
+    /* Nothing but multiply-adds. It returns their sum, so that they are not optimised away. */
+    float (*peak)(int64_t rounds, float factor);
+    int peak_flops_per_round;
 } kn_kernels;
 
 extern const kn_kernels kn_kernels_generic;

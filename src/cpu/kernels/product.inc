@@ -15,16 +15,53 @@ INLINE void product_step(vec *sums, int rows, int vectors, const float *const *r
     }
 }
 
+/* One row uses each weight once, so it is bound by memory. Reading several panels at once keeps
+ * more fetches in flight, and gives the multipliers independent sums. */
+INLINE void product_row(const kn_product *job, int vectors, const float *panel, int64_t column) {
+    enum { AHEAD = 1024 }; /* bytes */
+    const int64_t width = (int64_t)vectors * LANES, stride = job->panel_floats;
+    vec sums[KN_ROW_PANELS][KN_MAX_TILE_VECTORS];
+    UNROLL
+    for (int64_t p = 0; p < KN_ROW_PANELS; p++) {
+        UNROLL
+        for (int64_t v = 0; v < vectors; v++)
+            sums[p][v] = vec_load(panel + p * stride + v * LANES);
+    }
+    const float *weights = panel + width + job->skipped;
+    for (int64_t segment = 0; segment < job->segments; segment++) {
+        const float *row = job->rows[segment * KN_MAX_TILE_ROWS] + job->offset;
+        for (int64_t k = 0; k < job->depth; k++, weights += width) {
+            UNROLL
+            for (int64_t p = 0; p < KN_ROW_PANELS; p++) {
+                UNROLL
+                for (int64_t line = 0; line < width; line += 16)
+                    __builtin_prefetch(
+                        (const void *)((uintptr_t)(weights + p * stride + line) + AHEAD), 0, 3);
+                product_step(sums[p], 1, vectors, &row, k, weights + p * stride);
+            }
+        }
+    }
+    UNROLL
+    for (int64_t p = 0; p < KN_ROW_PANELS; p++)
+        drain_tile(sums[p], 1, vectors, &job->sink, column + p * width);
+}
+
 INLINE void product(const kn_product *job, int rows, int vectors) {
     const int64_t width = (int64_t)vectors * LANES, depth = job->depth;
-    const float *weights = job->panels;
+    const float *panel = job->panels;
+    int64_t column = 0;
+    for (; rows == 1 && column + KN_ROW_PANELS * width <= job->columns;
+         column += KN_ROW_PANELS * width) {
+        product_row(job, vectors, panel, column);
+        panel += KN_ROW_PANELS * job->panel_floats;
+    }
     uintptr_t prefetch = job->prefetch, prefetch_step = job->prefetch_step;
-    for (int64_t column = 0; column < job->columns; column += width) {
+    for (; column < job->columns; column += width, panel += job->panel_floats) {
         vec sums[KN_MAX_TILE_ROWS * KN_MAX_TILE_VECTORS];
         UNROLL
         for (int i = 0; i < rows * vectors; i++)
-            sums[i] = vec_load(weights + (int64_t)(i % vectors) * LANES);
-        weights += width;
+            sums[i] = vec_load(panel + (int64_t)(i % vectors) * LANES);
+        const float *weights = panel + width + job->skipped;
 
         const float *const *segment = job->rows;
         for (int64_t left = job->segments; left > 0; left--, segment += KN_MAX_TILE_ROWS) {

@@ -11,6 +11,7 @@
  *   vec_lower(x, high)      x > high ? high : x
  *   vec_max(a, b)           the larger, or NaN if either is
  *   vec_select_negative(x, a, b)   x < 0 ? a : b
+ *   vec_spread(x, group, member)   in each group of lanes, that member's value; if LANES > 4
  *
  * The operators + - * / are the compiler's vector extension. */
 #ifndef KN_CPU_KERNELS_VECTOR_H
@@ -20,7 +21,12 @@
 
 /* Kernels are templates: inlined with constant sizes and unrolled, their arrays become registers.
  */
+#ifndef KN_PLAIN_KERNELS
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
+#else /* for sanitizers, whose checks in unrolled code take minutes to compile */
+#define INLINE static inline
+#define UNROLL
+#endif
 
 #endif
