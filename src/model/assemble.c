@@ -52,12 +52,16 @@ static kiln_status choose_preprocessing(kn_opening *opening, kn_preprocess *prep
 
 static kiln_status note_usual_preprocessing(kn_notes *notes, const char *origin,
                                             const kn_preprocess *usual) {
-    char crop[48] = "", statistics[96] = "ImageNet's mean and deviation";
+    char crop[48] = "", statistics[128] = "ImageNet's mean and deviation";
     if (usual->crop_mode == KN_CROP_CENTER || usual->resize_height != usual->height)
         (void)snprintf(crop, sizeof crop, " centre crop of %d,", usual->height);
-    if (usual->mean[0] != kn_preprocess_torchvision().mean[0])
-        (void)snprintf(statistics, sizeof statistics, "mean %g and deviation %g", usual->mean[0],
-                       usual->std[0]);
+    const double *mean = usual->mean, *std = usual->std;
+    if (usual->channels == 1 || (mean[0] == mean[1] && std[0] == std[1]))
+        (void)snprintf(statistics, sizeof statistics, "mean %g and deviation %g", mean[0], std[0]);
+    else if (mean[0] != kn_preprocess_torchvision().mean[0])
+        (void)snprintf(statistics, sizeof statistics,
+                       "mean (%g, %g, %g) and deviation (%g, %g, %g)", mean[0], mean[1], mean[2],
+                       std[0], std[1], std[2]);
     return KN_NOTE(notes,
                    "no config.json gives the preprocessing, so %s's usual one is assumed: %s "
                    "resize to %d,%s %s",
