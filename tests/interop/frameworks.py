@@ -38,7 +38,13 @@ class Paddle:
         self.paddle = paddle
 
     def build(self, make):
-        return make()
+        """With constants, which spares drawing random weights that are then replaced."""
+        initializer = self.paddle.nn.initializer
+        initializer.set_global_initializer(initializer.Constant())
+        try:
+            return make()
+        finally:
+            initializer.set_global_initializer(None)
 
     def shapes(self, model):
         return {name: tuple(tensor.shape) for name, tensor in model.state_dict().items()}
