@@ -6,6 +6,7 @@
 #include "source.h"
 #include "table.h"
 #include "text.h"
+#include "trace.h"
 
 /* Without --runs, timing stops after TIMED_MS, but stays within these counts. */
 enum { FEWEST_RUNS = 5, MOST_RUNS = 100000, TIMED_MS = 1000, WARM_UP_MS = 100 };
@@ -97,13 +98,14 @@ static exit_status measure(engine *self, const options *given, json_t *result) {
     set_field(result, "isa", text_json(kiln_plan_isa(self->plan)));
     set_field(result, "threads", json_integer(kiln_plan_threads(self->plan)));
     set_field(result, "mode", text_json(mode_names[given->mode]));
+    set_field(result, "one_shot", json_boolean(given->one_shot));
     set_field(result, "inputs", describe_inputs(self));
     set_field(result, "first_result_ms", json_real(open_ms + first_run_ms));
     TRY(add_latency(self, given->runs, result));
     set_field(result, "peak_memory_bytes", peak_memory());
 
     char *profile = NULL;
-    if (given->profile)
+    if (given->profile || given->trace)
         TRY(check(kiln_session_profile(self->session, self->inputs, self->input_count,
                                        (int)fmin(number_field(result, "runs"), 1000), &profile)));
     set_field(result, "profile", profile ? adopt_json(profile) : json_null());
@@ -111,13 +113,20 @@ static exit_status measure(engine *self, const options *given, json_t *result) {
 }
 
 static void add_step(table *rows, const char *name, const char *kernel, double ms, double flops,
-                     double total_ms) {
+                     const json_t *profile) {
+    double total_ms = number_field(profile, "total_ms");
+    double peak = number_field(profile, "peak_gflops");
+    double gflops = ms > 0 ? flops / ms / 1e6 : 0;
     table_cell(rows, "%s", name);
     table_cell(rows, "%s", kernel);
     table_cell(rows, "%.3f", ms);
     table_cell(rows, "%.1f%%", total_ms > 0 ? 100 * ms / total_ms : 0);
-    if (flops > 0 && ms > 0)
-        table_cell(rows, "%.1f", flops / ms / 1e6);
+    if (gflops > 0)
+        table_cell(rows, "%.1f", gflops);
+    else
+        table_cell(rows, "-");
+    if (gflops > 0 && peak > 0)
+        table_cell(rows, "%.0f%%", 100 * gflops / peak);
     else
         table_cell(rows, "-");
 }
@@ -126,21 +135,25 @@ static void print_profile(const json_t *profile) {
     const json_t *steps = json_object_get(profile, "steps");
     double total_ms = number_field(profile, "total_ms"), total_flops = 0;
     size_t untuned = 0;
-    table rows = {.alignment = "llrrrl"};
-    TABLE_ROW(&rows, "layer", "kernel", "ms", "share", "GFLOP/s", "");
+    table rows = {.alignment = "llrrrrl"};
+    TABLE_ROW(&rows, "layer", "kernel", "ms", "share", "GFLOP/s", "of peak", "");
     for (size_t i = 0; i < json_array_size(steps); i++) {
         const json_t *step = json_array_get(steps, i);
         bool reference = json_is_true(json_object_get(step, "reference"));
         add_step(&rows, string_field(step, "name"), string_field(step, "kernel"),
-                 number_field(step, "ms"), number_field(step, "flops"), total_ms);
+                 number_field(step, "ms"), number_field(step, "flops"), profile);
         table_cell(&rows, "%s", reference ? "*" : "");
         total_flops += number_field(step, "flops");
         untuned += reference;
     }
-    add_step(&rows, "total", "", total_ms, total_flops, total_ms);
+    add_step(&rows, "total", "", total_ms, total_flops, profile);
     table_cell(&rows, "%s", "");
     print_blank_line();
     table_print(&rows);
+    if (number_field(profile, "peak_gflops") > 0)
+        print_line("The measured peak is %.1f GFLOP/s. Winograd saves multiplications, so it can "
+                   "exceed that.",
+                   number_field(profile, "peak_gflops"));
     if (untuned)
         print_line("* %zu layer%s ran on a plain reference kernel.", untuned, plural(untuned));
 }
@@ -151,8 +164,9 @@ static void print_result(const json_t *result) {
     print_line("%s", string_field(result, "source"));
     table rows = {.alignment = "ll", .indent = 2};
     table_cell(&rows, "device");
-    table_cell(&rows, "%s, %s, %zu thread%s, %s mode", string_field(result, "device"),
-               string_field(result, "isa"), threads, plural(threads), string_field(result, "mode"));
+    table_cell(&rows, "%s, %s, %zu thread%s, %s mode%s", string_field(result, "device"),
+               string_field(result, "isa"), threads, plural(threads), string_field(result, "mode"),
+               json_is_true(json_object_get(result, "one_shot")) ? ", one-shot plan" : "");
     table_ports(&rows, result);
     table_cell(&rows, "median");
     table_cell(&rows, "%.3f ms (min %.3f, p90 %.3f, %zu run%s)", number_field(result, "median_ms"),
@@ -167,11 +181,18 @@ static void print_result(const json_t *result) {
 }
 
 static exit_status bench(const options *given) {
-    if (given->profile && given->mode != KILN_MODE_FAST && given->mode != KILN_MODE_EXACT)
-        return FAIL(EXIT_BAD_USAGE, "--profile needs a compiled mode: fast or exact");
+    bool compiled = given->mode == KILN_MODE_FAST || given->mode == KILN_MODE_EXACT;
+    if ((given->profile || given->trace) && !compiled)
+        return FAIL(EXIT_BAD_USAGE, "%s needs a compiled mode: fast or exact",
+                    given->trace ? "--trace" : "--profile");
+    if (given->trace)
+        TRY(check_trace_path(given->trace));
     engine self;
     json_t *result = must(json_object());
     exit_status status = measure(&self, given, result);
+    if (status == EXIT_DONE && given->trace)
+        status =
+            write_trace(given->trace, given->operands.words[0], json_object_get(result, "profile"));
     if (status == EXIT_DONE && given->json)
         print_json(json_incref(result));
     else if (status == EXIT_DONE)
@@ -187,8 +208,8 @@ const command bench_command = {
     .synopsis = "SOURCE [OPTIONS]",
     .summary = "measure latency, time to first result and memory",
     .description = "Times SOURCE on seeded inputs. A dynamic batch is taken as 1; any other\n"
-                   "dynamic dimension needs --shape. KILN_ISA=generic|avx2|avx512 in the\n"
-                   "environment caps the instruction set.",
+                   "dynamic dimension needs --shape. KILN_ISA=generic|avx2|avx512|neon in\n"
+                   "the environment caps the instruction set.",
     .examples = "netkiln bench resnet18.onnx --threads 1\n"
                 "netkiln bench zoo:mobilenet_v2 --batch 8 --profile",
     .fewest_operands = 1,

@@ -39,6 +39,8 @@ static const option known_options[] = {
     {"--tensors", NULL, NULL, FLAG, INSPECT, AT(tensors), "list every stored tensor"},
     {"--runs", NULL, "N", NUMBER, BENCH, AT(runs), "timed runs (default: about a second's worth)"},
     {"--profile", NULL, NULL, FLAG, BENCH, AT(profile), "also time each layer"},
+    {"--trace", NULL, "FILE.json", TEXT, BENCH, AT(trace), "profile, and write a Chrome trace"},
+    {"--one-shot", NULL, NULL, FLAG, BENCH, AT(one_shot), "plan for a single run: a quicker start"},
     {"--arch", NULL, "NAME", TEXT, OPENS, AT(arch), "the network, where a checkpoint cannot tell"},
     {"--set", NULL, "KEY=VALUE", LIST, OPENS, AT(settings),
      "an option of that network; see 'netkiln zoo'"},

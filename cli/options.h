@@ -13,11 +13,11 @@ typedef struct word_list {
 /* Zero stands for an option that was not given. */
 typedef struct options {
     word_list operands, settings, shapes, drop_prefixes, strip_prefixes, renames;
-    const char *output, *arch, *expect, *device, *input, *tolerance;
+    const char *output, *arch, *expect, *device, *input, *tolerance, *trace;
     int batch, opset, threads, top, runs;
     int mode;    /* a kiln_mode */
     int weights; /* a kiln_weights */
-    bool no_verify, profile, layers, tensors, similarity, json, help;
+    bool no_verify, profile, one_shot, layers, tensors, similarity, json, help;
 } options;
 
 /* Each option lists the commands that take it. */
@@ -40,7 +40,8 @@ typedef struct command {
     exit_status (*run)(const options *given);
 } command;
 
-extern const command export_command, run_command, compare_command, inspect_command, bench_command, zoo_command;
+extern const command export_command, run_command, compare_command, inspect_command, bench_command,
+    zoo_command;
 
 /* Indexed by kiln_mode. */
 extern const char *const mode_names[];

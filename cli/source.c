@@ -9,15 +9,17 @@ kiln_open_options open_options(const options *given) {
                                .shapes = given->shapes.words,
                                .batch = given->batch,
                                .progress = draw_progress,
-.weights = (kiln_weights)given->weights,
-.drop_prefixes = given->drop_prefixes.words,
-.strip_prefixes = given->strip_prefixes.words,
-.renames = given->renames.words};
+                               .weights = (kiln_weights)given->weights,
+                               .drop_prefixes = given->drop_prefixes.words,
+                               .strip_prefixes = given->strip_prefixes.words,
+                               .renames = given->renames.words};
 }
 
 engine engine_of(kiln_model *model) {
     size_t count = kiln_model_input_count(model);
-    return (engine){.model = model, .inputs = must(calloc(count + 1, sizeof(kiln_tensor *))), .input_count = count};
+    return (engine){.model = model,
+                    .inputs = must(calloc(count + 1, sizeof(kiln_tensor *))),
+                    .input_count = count};
 }
 
 exit_status engine_open(engine *self, const options *given) {
@@ -30,7 +32,7 @@ exit_status engine_open(engine *self, const options *given) {
 
     const kiln_plan_options *planning =
         KILN_OPTIONS(kiln_plan_options, .device = given->device, .mode = (kiln_mode)given->mode,
-                     .threads = given->threads);
+                     .threads = given->threads, .expected_runs = given->one_shot ? 1 : 0);
     TRY(check(kiln_plan_create(self->model, planning, &self->plan)));
     return check(kiln_session_create(self->plan, &self->session));
 }
