@@ -37,9 +37,9 @@ def test_a_trace_lays_the_profile_end_to_end(netkiln, tmp_path):
     for event, step, start in zip(events, profile["steps"], starts, strict=True):
         assert (event["ph"], event["name"], event["cat"]) == ("X", step["name"], step["kernel"])
         assert (event["ts"], event["dur"]) == pytest.approx((start, 1e3 * step["ms"]), rel=1e-5)
-    first = profile["steps"][0]
+    index, first = next((i, step) for i, step in enumerate(profile["steps"]) if step["flops"])
     share = first["flops"] / (first["ms"] / 1e3) / (profile["peak_gflops"] * 1e9)
-    assert events[0]["args"]["share_of_peak"] == pytest.approx(share, rel=1e-5)
+    assert events[index]["args"]["share_of_peak"] == pytest.approx(share, rel=1e-5)
     assert not list(tmp_path.glob(".netkiln-*"))
 
 
