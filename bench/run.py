@@ -76,7 +76,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--threads", nargs="+", type=positive, metavar="N", help="default: 1 2; for a batch, 2")
     add("--batch", default=1, type=positive, metavar="N", help="images in one run")
     add("--avx2", action="store_true", help="only netkiln and OpenVINO, both capped to AVX2")
-    add("--seconds", default=12, type=float, help="for each network and thread count (default: 12)")
+    add("--seconds", default=10, type=float, help="for each network and thread count (default: 10)")
     add("--rounds", type=positive, metavar="N", help="exactly so many, however long they take")
     arguments = parser.parse_args()
     cappable = ["netkiln", "openvino"]
@@ -170,7 +170,7 @@ def absences(rows: list[Measurement]) -> list[str]:
 def disagreements(rows: list[Measurement]) -> list[str]:
     return [
         f"{title(name)} differs by {error:.2g} on {title(row.network)}"
-        f" with {counted(row.threads, 'thread')}."
+        f" with {counted(row.threads, 'thread')}, which is over the limit."
         for row in rows
         for name, error in row.errors.items()
         if not error <= TOLERANCE
@@ -192,7 +192,8 @@ def describe(rows: list[Measurement], arguments: argparse.Namespace) -> str:
         worst = {name: max(row.errors.get(name, 0) for row in rows) for name in versions}
         errors = ", ".join(f"{title(n)} {error:.1e}" for n, error in worst.items() if n != oracle)
         notes.append(f"Largest error against {title(oracle)}: {errors}.")
-    return "\n\n".join([*parts, report.conditions("bench", versions, notes + absences(rows))])
+    notes += absences(rows) + disagreements(rows)
+    return "\n\n".join([*parts, report.conditions("bench", versions, notes)])
 
 
 def draw(rows: list[Measurement], threads: list[int]) -> str:
@@ -206,6 +207,15 @@ def draw(rows: list[Measurement], threads: list[int]) -> str:
     return bar_chart(heading, [counted(count, "thread") for count in threads], groups)
 
 
+def write(text: str, rows: list[Measurement], arguments: argparse.Namespace) -> None:
+    if arguments.avx2 or arguments.batch > 1:
+        report.write_section("avx2" if arguments.avx2 else "batch", text)
+    else:
+        chart = report.PAGE.with_suffix(".svg")
+        report.write_section("latency", f"![Speed-up for each network]({chart.name})\n\n{text}")
+        report.replace_file(chart, draw(rows, arguments.threads))
+
+
 def main() -> None:
     arguments = parse_arguments()
     prepare_environment()
@@ -217,16 +227,11 @@ def main() -> None:
             rows += [measure(network, threads, arguments) for threads in arguments.threads]
     text = describe(rows, arguments)
     print(text)
-    if wrong := disagreements(rows):
-        raise SystemExit("\n".join([*wrong, f"Outputs must agree within {TOLERANCE:g}."]))
-    if not arguments.write:
-        return
-    if arguments.avx2 or arguments.batch > 1:
-        report.write_section("avx2" if arguments.avx2 else "batch", text)
-    else:
-        chart = report.PAGE.with_suffix(".svg")
-        report.write_section("latency", f"![Speed-up for each network]({chart.name})\n\n{text}")
-        report.replace_file(chart, draw(rows, arguments.threads))
+    # A peer's miss is written, and named: dropping its time would flatter netkiln.
+    if arguments.write and all(row.errors["netkiln"] <= TOLERANCE for row in rows):
+        write(text, rows, arguments)
+    if disagreements(rows):
+        raise SystemExit(f"The outputs do not agree within {TOLERANCE:g}; see above.")
 
 
 if __name__ == "__main__":
