@@ -130,6 +130,10 @@ void kn_writer_write(kn_writer *writer, const void *data, size_t size) {
 kiln_status kn_writer_flush(kn_writer *writer) {
     if (!writer->error && fflush(writer->stream) != 0)
         writer->error = errno;
+#ifdef SYNC_FILE_RANGE_WRITE
+    /* Only a head start: the disk works while the caller checks the file. */
+    (void)sync_file_range(fileno(writer->stream), 0, 0, SYNC_FILE_RANGE_WRITE);
+#endif
     return writer->error ? write_failure(writer, writer->error) : KILN_OK;
 }
 
