@@ -19,4 +19,4 @@ foreach(source ${test_sources})
 endforeach()
 
 # Its vectors are wider than the machine's, which changes only how its own functions pass them.
-set_source_files_properties(unit/emulated_avx512.c PROPERTIES COMPILE_OPTIONS "-Wno-psabi;-O0")
+set_source_files_properties(unit/emulated_avx512.c PROPERTIES COMPILE_OPTIONS "-Wno-psabi")

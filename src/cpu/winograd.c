@@ -1,4 +1,4 @@
-/* Winograd convolution, for 3x3 and 5x5 filters at stride 1.
+/* Winograd convolution, at stride 1.
  *
  * Patches of the input and the filters are transformed to values at some points. At each point
  * the convolution is then one matrix product, with a row for each tile of output, and the products
@@ -33,8 +33,12 @@ typedef struct winograd_step {
     int64_t input_tasks;
 } winograd_step;
 
-static int side_of(const kn_winograd_form *form) {
-    return form->size + form->taps - 1;
+static int64_t patch_side(kn_winograd_axis axis) {
+    return axis.tile + axis.taps - 1;
+}
+
+static int64_t points_of(const kn_winograd_form *form) {
+    return patch_side(form->down) * patch_side(form->across);
 }
 
 static int64_t panels_in_band(const winograd_step *self, int64_t band) {
@@ -55,7 +59,7 @@ static void pack_panel(const void *context, int64_t index, int thread) {
     int64_t within = index % self->band_panels, first = index * width;
     int64_t count = KN_MIN(width, filter->outputs - first);
 
-    float taps[25 * KN_CHANNEL_SLACK] = {0}, scales[KN_CHANNEL_SLACK] = {0};
+    float taps[KN_MAX_WINOGRAD_POINTS * KN_CHANNEL_SLACK] = {0}, scales[KN_CHANNEL_SLACK] = {0};
     float *start = packing->packed + band_offset(self, band);
     for (int64_t i = 0; i < width; i++) {
         start[within * width + i] = i < count ? packing->biases[first + i] : 0;
@@ -70,7 +74,8 @@ static void pack_panel(const void *context, int64_t index, int thread) {
         packing->kernels->transpose(source + (first * filter->inputs + c) * filter->taps,
                                     filter->inputs * filter->taps, taps, width, count,
                                     filter->taps);
-        self->form->filter(taps, scales, width, panel + (1 + c) * width, stride);
+        self->form->filter(
+            &(kn_winograd_filter){taps, scales, width, panel + (1 + c) * width, stride});
     }
 }
 
@@ -80,17 +85,17 @@ typedef struct corner {
 } corner;
 
 static corner corner_of(const winograd_step *self, int64_t tile) {
-    int64_t row = tile / self->tiles_across, size = self->form->size;
-    return (corner){row / self->tiles_down, row % self->tiles_down * size,
-                    tile % self->tiles_across * size};
+    int64_t row = tile / self->tiles_across;
+    return (corner){row / self->tiles_down, row % self->tiles_down * self->form->down.tile,
+                    tile % self->tiles_across * self->form->across.tile};
 }
 
 static void advance(const winograd_step *self, corner *at) {
-    at->x += self->form->size;
+    at->x += self->form->across.tile;
     if (at->x < self->conv.width.output)
         return;
     at->x = 0;
-    at->y += self->form->size;
+    at->y += self->form->down.tile;
     if (at->y >= self->conv.height.output)
         *at = (corner){at->image + 1, 0, 0};
 }
@@ -99,7 +104,7 @@ static void transform_inputs(const winograd_step *self, const float *input, int6
                              int64_t count, float *target) {
     const kn_conv *conv = &self->conv;
     const int64_t height = conv->height.input, width = conv->width.input;
-    const int side = side_of(self->form);
+    const int64_t rows = patch_side(self->form->down), columns = patch_side(self->form->across);
     kn_winograd_input job = {.channels = conv->filter.inputs,
                              .target = target,
                              .stride = self->input_point_stride,
@@ -107,8 +112,8 @@ static void transform_inputs(const winograd_step *self, const float *input, int6
     corner at = corner_of(self, first);
     for (; count > 0; count--, job.target += self->input_stride, advance(self, &at)) {
         int64_t top = at.y - conv->height.pad_begin, left = at.x - conv->width.pad_begin, i = 0;
-        for (int64_t y = top; y < top + side; y++) {
-            for (int64_t x = left; x < left + side; x++, i++) {
+        for (int64_t y = top; y < top + rows; y++) {
+            for (int64_t x = left; x < left + columns; x++, i++) {
                 bool inside = y >= 0 && y < height && x >= 0 && x < width;
                 int64_t pixel = (at.image * height + y) * width + x;
                 job.pixels[i] = inside ? input + pixel * conv->input.stride : self->zeros;
@@ -166,8 +171,8 @@ static void transform_outputs(const winograd_step *self, const float *products, 
     corner at = corner_of(self, first);
     for (; count > 0; count--, job.sums += self->band_width, advance(self, &at)) {
         job.sink = kn_sink_at(sink, (at.image * height + at.y) * width + at.x, channel);
-        job.rows = (int)KN_MIN(height - at.y, self->form->size);
-        job.columns = (int)KN_MIN(width - at.x, self->form->size);
+        job.rows = (int)KN_MIN(height - at.y, self->form->down.tile);
+        job.columns = (int)KN_MIN(width - at.x, self->form->across.tile);
         self->form->output(&job);
     }
 }
@@ -271,14 +276,14 @@ kiln_status kn_add_winograd(kn_lowering *lowering, const kn_conv *conv,
     if (!self || !zeros)
         return KILN_ERROR_MEMORY;
     *self = (winograd_step){*conv, form, kn_choose_tile_shape(kernels, filter->outputs),
-                            (int64_t)side_of(form) * side_of(form), .zeros = zeros};
+                            points_of(form), .zeros = zeros};
     int64_t width = self->shape->width, panels = kn_ceil_div(filter->outputs, width);
     self->panel_floats = kn_panel_floats(filter->inputs, width);
     self->band_panels = KN_MIN(KN_MAX(BAND_WIDTH / width, 1), panels);
     self->band_width = self->band_panels * width;
     self->bands = kn_ceil_div(panels, self->band_panels);
-    self->tiles_across = kn_ceil_div(conv->width.output, form->size);
-    self->tiles_down = kn_ceil_div(conv->height.output, form->size);
+    self->tiles_across = kn_ceil_div(conv->width.output, form->across.tile);
+    self->tiles_down = kn_ceil_div(conv->height.output, form->down.tile);
     self->tiles = conv->batch * self->tiles_down * self->tiles_across;
     self->input_stride = kn_round_up(filter->inputs, kernels->lanes);
     bool shared = cut_into_batches(lowering, self);
@@ -325,11 +330,11 @@ const kn_winograd_form *kn_choose_winograd(const kn_cpu *cpu, const kn_conv *con
     const kn_winograd_form *best = NULL;
     for (const kn_winograd_form *form = kernels->winograd;
          form < kernels->winograd + KN_WINOGRAD_FORMS; form++) {
-        if (conv->height.kernel != form->taps || conv->width.kernel != form->taps)
+        if (conv->height.kernel != form->down.taps || conv->width.kernel != form->across.taps)
             continue;
-        double points = side_of(form) * side_of(form);
-        double tiles = (double)(conv->batch * kn_ceil_div(conv->height.output, form->size) *
-                                kn_ceil_div(conv->width.output, form->size));
+        double points = (double)points_of(form);
+        double tiles = (double)(conv->batch * kn_ceil_div(conv->height.output, form->down.tile) *
+                                kn_ceil_div(conv->width.output, form->across.tile));
         double cycles = product_cycles(kernels, tiles, points * pairs) +
                         tiles * points *
                             (cycles_per_transformed_vector * (input_vectors + output_vectors) +

@@ -185,7 +185,7 @@ static void check_kernels(const sketch *self, const kn_kernels *kernels, const c
     kn_kernels restricted = *kernels;
     for (int i = 0; kernel && strstr(kernel, "Winograd") && i < KN_WINOGRAD_FORMS; i++)
         if (strcmp(restricted.winograd[i].name, kernel) != 0)
-            restricted.winograd[i].taps = 0;
+            restricted.winograd[i].down.taps = 0;
     kernels = &restricted;
     kiln_dict *eager = run_sketch(self, self->graph, kernels, KILN_MODE_EAGER, 1);
     kiln_dict *exact = run_sketch(self, self->graph, kernels, KILN_MODE_EXACT, 2);

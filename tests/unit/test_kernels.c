@@ -107,26 +107,32 @@ static void narrow_groups(void **state) {
 }
 
 /* Every overhang of a tile, channels that fill no vector, one to three bands of outputs, and for
- * the last seeds several batches of tiles. */
-static void winograd_convolutions(void **state) {
-    (void)state;
-    const char *const forms[] = {"Winograd F(4,3)", "Winograd F(2,3)", "Winograd F(2,5)"};
-    const int64_t outputs[] = {45, 64, 70, 135};
-    for (int64_t i = 0; i < 27; i++) {
+ * the last seed several batches of tiles. */
+static void check_winograd_form(const kn_winograd_form *form) {
+    int64_t overhangs = (int64_t)form->down.tile * form->across.tile;
+    for (int64_t i = 0; i <= overhangs; i++) {
         sketch s = sketch_begin((uint64_t)i);
         s.cache_size = 64 << 10;
-        int64_t form = i < 16 ? 0 : i < 24 ? 1 + i % 2 : i - 24, taps = form == 2 ? 5 : 3;
-        int64_t side = form ? 9 : 15, height = side + i / 4 % 4, width = side + i % 4;
+        int64_t side = (overhangs == 16 ? 15 : 11) + (i == overhangs ? 10 : 0);
+        int64_t height = side + i / form->across.tile, width = side + i % form->across.tile;
         kn_window_attrs window = {.pads = {4}};
-        for (int j = 0; j < 4; j++)
-            window.pads.at[j] = taps / 2 + (i % 3 ? 0 : pick(&s, -1, 1));
-        kn_type input = i < 24 ? FLOATS(1 + (i % 5 == 0), 36 + i, height, width)
-                               : FLOATS(2, 32, side + 11, side + 12);
-        kn_value *x = add_input(&s, input);
-        finish_layer(&s, add_conv(&s, pick(&s, 0, 1) ? add_batch_norm(&s, x) : x,
-                                  outputs[pick(&s, 0, 3)], taps, taps, window));
-        check_sketch(&s, forms[form]);
+        for (int j = 0; j < 4; j++) {
+            int64_t same = (j % 2 ? form->across : form->down).taps / 2;
+            window.pads.at[j] = i % 3 ? same : pick(&s, same > 0 ? same - 1 : 0, same + 1);
+        }
+        int64_t channels = (form->down.taps * form->across.taps > 3 ? 40 : 70) + i;
+        kn_value *x = add_input(&s, FLOATS(1 + (i % 4 == 0), channels, height, width));
+        x = pick(&s, 0, 1) ? add_batch_norm(&s, x) : x;
+        int64_t outputs = (const int64_t[]){135, 45, 64, 70}[(i + i / 4) % 4];
+        finish_layer(&s, add_conv(&s, x, outputs, form->down.taps, form->across.taps, window));
+        check_sketch(&s, form->name);
     }
+}
+
+static void winograd_convolutions(void **state) {
+    (void)state;
+    for (int i = 0; i < KN_WINOGRAD_FORMS; i++)
+        check_winograd_form(&kn_kernels_generic.winograd[i]);
 }
 
 static kn_value *add_norm_and_clamp(sketch *s, kn_value *x) {

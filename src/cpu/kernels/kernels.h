@@ -9,6 +9,7 @@
 #define KN_CPU_KERNELS_KERNELS_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* An array with a value for each channel must be readable this many floats past its end. */
@@ -148,20 +149,28 @@ typedef struct kn_winograd_output {
     int rows, columns; /* the part of the tile that lies inside the image, or more */
 } kn_winograd_output;
 
-/* The transforms for output tiles of one size, whose patches of input have as many points as
- * pixels. In each, the values of successive points lie `stride` apart. */
+/* One input channel of one panel of filters. */
+typedef struct kn_winograd_filter {
+    const float *taps;   /* [all taps][width] */
+    const float *scales; /* a factor for each column */
+    int64_t width;       /* whole vectors */
+    float *target;       /* the values of the next point go `stride` floats on */
+    int64_t stride;
+} kn_winograd_filter;
+
+typedef struct kn_winograd_axis {
+    int tile, taps; /* a patch of input has tile + taps - 1 pixels along it, and as many points */
+} kn_winograd_axis;
+
 typedef struct kn_winograd_form {
-    int size, taps; /* the side of a tile, and of the filter */
     const char *name;
+    kn_winograd_axis down, across;
     void (*input)(const kn_winograd_input *job);
     void (*output)(const kn_winograd_output *job);
-    /* `taps` is [all taps][width], each column to be multiplied by its scale; `width` is whole
-     * vectors. */
-    void (*filter)(const float *taps, const float *scales, int64_t width, float *target,
-                   int64_t stride);
+    void (*filter)(const kn_winograd_filter *job);
 } kn_winograd_form;
 
-#define KN_WINOGRAD_FORMS 3
+#define KN_WINOGRAD_FORMS 7
 
 typedef struct kn_kernels {
     const char *isa;
