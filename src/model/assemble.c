@@ -168,8 +168,13 @@ kiln_status kn_open_seeded(kn_opening *opening, const char *name) {
 /* Leaves `config` empty unless it describes the network that will be built. */
 static kiln_status consult_config(kn_opening *opening) {
     kn_config config;
-    KN_TRY(kn_config_load(&opening->arena, opening->config_path, &config));
     const char *arch = opening->options.arch;
+    kiln_status status = kn_config_load(&opening->arena, opening->config_path, &config);
+    if (status == KILN_ERROR_FORMAT && arch)
+        return KN_NOTE(&opening->model->notes, "ignored %s", kiln_last_error());
+    if (status == KILN_ERROR_FORMAT)
+        kn_error_append("; correct it, or name the network with --arch");
+    KN_TRY(status);
     if (!config.architecture)
         return KN_NOTE(&opening->model->notes, "ignored %s, which names no architecture",
                        config.path);

@@ -7,26 +7,34 @@
 /* How many prefixes are tried for the twins, which keeps the search linear. */
 #define MOST_ATTEMPTS 64
 
-static const char *const containers[] = {
-    "state_dict_ema", "model_ema",  "ema_state_dict",       "ema_model",
-    "ema",            "params_ema", "model_ema_state_dict", "ema_model_state_dict",
-    NULL};
+static const char *const containers[] = {"state_dict_ema",
+                                         "model_ema",
+                                         "ema_state_dict",
+                                         "ema_model",
+                                         "ema",
+                                         "params_ema",
+                                         "model_ema_state_dict",
+                                         "ema_model_state_dict",
+                                         NULL};
 
 kiln_status kn_average_take(kn_unwrapping *self, kn_average *average) {
     kn_entries *entries = &self->entries;
-    const char *first = NULL;
-    for (size_t i = 0; i < entries->count; i++) {
+    const char *first = "";
+    size_t count = entries->count;
+    for (size_t i = 0; i < count; i++) {
         size_t through = kn_name_through(entries->items[i].name, containers);
-        if (through && (!first || through < average->prefix_length)) {
+        if (through && (!average->prefix_length || through < average->prefix_length)) {
             first = entries->items[i].name;
             average->prefix_length = through;
         }
     }
-    for (size_t i = 0; first && i < entries->count; i++)
-        if (strncmp(entries->items[i].name, first, average->prefix_length) == 0) {
-            KN_TRY(KN_PUSH(&self->arena, &average->entries, entries->items[i]));
-            entries->items[i].is_marked = true;
-        }
+    for (size_t i = 0; average->prefix_length && i < count; i++) {
+        kn_entry *entry = &entries->items[i];
+        if (strncmp(entry->name, first, average->prefix_length) != 0)
+            continue;
+        KN_TRY(KN_PUSH(&self->arena, &average->entries, *entry));
+        entry->is_marked = true;
+    }
     return kn_unwrap_sweep(self, NULL);
 }
 

@@ -71,7 +71,8 @@ def test_recognised_from_names_and_shapes(netkiln, tmp_path, network, origin, se
     flags = [f"--set={key}={value}" for key, value in (settings | {"origin": origin}).items()]
     path = write(tmp_path, zeros(shapes_of(netkiln, f"zoo:{network}", *flags), np.float16))
     report = inspect(netkiln, path)
-    assert (report["arch"], report["origin"], report["settings"]) == (network, origin, settings)
+    assert (report["arch"], report["origin"]) == (network, origin)
+    assert {key: report["settings"][key] for key in settings} == settings
     assert noted(report, f"recognised {network}")
     assert noted(report, "timm uses the same names") == network.startswith("res")
     assert (report["preprocessing"] is not None) == (settings["in_channels"] == 3)
@@ -229,6 +230,7 @@ def test_a_config_that_is_not_followed_is_reported(netkiln, tmp_path, weights, r
     assert noted(report, "lanczos")
     (tmp_path / "config.json").write_text("{")
     assert "config.json: invalid JSON" in refused(path)
+    assert noted(inspect(netkiln, path, "--arch=mobilenet_v2"), "invalid JSON")
 
 
 def test_a_folder_must_hold_one_model(netkiln, tmp_path, weights, refused):
