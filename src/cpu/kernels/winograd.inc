@@ -12,7 +12,7 @@ INLINE void input_vector(int rows, int columns, bool is_affine, const kn_winogra
                          int64_t channel, int64_t count) {
     const int64_t stride = job->stride;
     float *target = job->target + channel;
-    vec half[LONGEST_LINE][LONGEST_LINE], line[LONGEST_LINE], result[LONGEST_LINE];
+    vec half[LONGEST_LINE][LONGEST_LINE], line[LONGEST_LINE] = {0}, result[LONGEST_LINE];
     UNROLL
     for (int x = 0; x < columns; x++) {
         UNROLL
@@ -53,7 +53,7 @@ INLINE void winograd_output(line_form down, line_form across, const kn_winograd_
     for (int y = 0; y < down.m; y++)
         sinks[y] = kn_sink_at(&job->sink, y < job->rows ? y * job->image_width : 0, 0);
     for (int64_t c = 0; c < job->channels; c += LANES) {
-        vec half[LONGEST_LINE][LARGEST_TILE], line[LONGEST_LINE], result[LARGEST_TILE];
+        vec half[LONGEST_LINE][LARGEST_TILE], line[LONGEST_LINE] = {0}, result[LARGEST_TILE];
         const float *sums = job->sums + c;
         UNROLL
         for (int y = 0; y < down.n; y++) {
@@ -83,7 +83,7 @@ INLINE void winograd_output(line_form down, line_form across, const kn_winograd_
 INLINE void winograd_filter(line_form down, line_form across, const kn_winograd_filter *job) {
     const int64_t stride = job->stride, width = job->width;
     for (int64_t c = 0; c < width; c += LANES) {
-        vec half[LONGEST_LINE][LONGEST_LINE], line[LONGEST_LINE], result[LONGEST_LINE];
+        vec half[LONGEST_LINE][LONGEST_LINE], line[LONGEST_LINE] = {0}, result[LONGEST_LINE];
         UNROLL
         for (int64_t x = 0; x < across.r; x++) {
             UNROLL
