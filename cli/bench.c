@@ -87,7 +87,7 @@ static json_t *describe_inputs(const engine *self) {
 
 static exit_status measure(engine *self, const options *given, json_t *result) {
     double start = now_ms();
-    TRY(engine_open(self, given));
+    TRY(engine_open(self, given, given->one_shot ? 1 : 0));
     double open_ms = now_ms() - start, first_run_ms;
     for (size_t i = 0; i < self->input_count; i++)
         TRY(make_input(kiln_model_input(self->model, i), i + 1, &self->inputs[i]));

@@ -44,8 +44,8 @@ static exit_status run_one(engine *self, const input_file *file, const options *
 
 static bool run_and_print(engine *self, const input_file *file, const options *given,
                           history *kept) {
-    json_t *document = must(
-        json_pack("{so s[] sn sn sn}", "input", text_json(file->path), "outputs", "top", "similarity", "error"));
+    json_t *document = must(json_pack("{so s[] sn sn sn}", "input", text_json(file->path),
+                                      "outputs", "top", "similarity", "error"));
     bool done = run_one(self, file, given, kept, document) == EXIT_DONE;
     if (!done)
         set_field(document, "error", text_json(last_error()));
@@ -92,12 +92,11 @@ static exit_status run(const options *given) {
     engine self;
     input_list list = {0};
     history kept = {0};
-    exit_status status = engine_open(&self, given);
-    if (status == EXIT_DONE) {
-        for (size_t i = 1; i < given->operands.count; i++)
-            add_input(&list, given->operands.words[i]);
+    for (size_t i = 1; i < given->operands.count; i++)
+        add_input(&list, given->operands.words[i]);
+    exit_status status = engine_open(&self, given, list.count);
+    if (status == EXIT_DONE)
         status = run_all(&self, &list, given, &kept);
-    }
     stack_free(&kept.outputs);
     kiln_tensor_release(kept.embeddings.first);
     free_inputs(&list);

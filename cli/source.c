@@ -22,7 +22,7 @@ engine engine_of(kiln_model *model) {
                     .input_count = count};
 }
 
-exit_status engine_open(engine *self, const options *given) {
+exit_status engine_open(engine *self, const options *given, size_t expected_runs) {
     *self = (engine){0};
     kiln_open_options opening = open_options(given);
     TRY(check(kiln_model_open(given->operands.words[0], &opening, &self->model)));
@@ -32,7 +32,7 @@ exit_status engine_open(engine *self, const options *given) {
 
     const kiln_plan_options *planning =
         KILN_OPTIONS(kiln_plan_options, .device = given->device, .mode = (kiln_mode)given->mode,
-                     .threads = given->threads, .expected_runs = given->one_shot ? 1 : 0);
+                     .threads = given->threads, .expected_runs = (int64_t)expected_runs);
     TRY(check(kiln_plan_create(self->model, planning, &self->plan)));
     return check(kiln_session_create(self->plan, &self->session));
 }

@@ -17,8 +17,9 @@ typedef struct engine {
 
 /* An engine that holds inputs but has no session. It takes the model, which may be NULL. */
 engine engine_of(kiln_model *model);
-/* Opens the first operand and prints the model's notes. Close the engine after a failure too. */
-exit_status engine_open(engine *self, const options *given);
+/* Opens the first operand, for so many runs or 0 for many, and prints the model's notes. Close the
+ * engine after a failure too. */
+exit_status engine_open(engine *self, const options *given, size_t expected_runs);
 void engine_clear_inputs(engine *self);
 void engine_close(engine *self);
 

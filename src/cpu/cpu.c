@@ -10,9 +10,6 @@
 #include "base/memory.h"
 #include "cpu/lowering.h"
 
-/* Transforming weights for Winograd costs about what it saves in this many runs. */
-#define RUNS_TO_REPAY 4
-
 void kn_cpu_supported_kernels(const kn_kernels *sets[KN_MAX_KERNEL_SETS + 1]) {
 #if defined(__x86_64__)
     /* These also check that the operating system saves the wide registers. */
@@ -54,7 +51,7 @@ kiln_status kn_cpu_open(const kn_kernels *kernels, const kiln_plan_options *opti
         return KILN_ERROR_MEMORY;
     cpu->kernels = kernels;
     cpu->may_reorder = options->mode == KILN_MODE_FAST;
-    cpu->runs_few_times = options->expected_runs > 0 && options->expected_runs < RUNS_TO_REPAY;
+    cpu->expected_runs = options->expected_runs;
     cpu->cache_size = level2_cache_size();
     return KILN_OK;
 }

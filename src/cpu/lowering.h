@@ -14,9 +14,9 @@
 /* The back end's state. */
 typedef struct kn_cpu {
     const kn_kernels *kernels;
-    bool may_reorder;    /* whether arithmetic may differ from that of one operator at a time */
-    bool runs_few_times; /* so that transforming weights would cost more than it saves */
-    int64_t cache_size;  /* bytes of a core's second-level cache */
+    bool may_reorder;      /* whether arithmetic may differ from that of one operator at a time */
+    int64_t expected_runs; /* 0 for many */
+    int64_t cache_size;    /* bytes of a core's second-level cache */
     kn_weight_store weights;
 } kn_cpu;
 

@@ -315,10 +315,16 @@ static bool suits_winograd(const kn_window_axis *axis) {
     return axis->stride == 1 && axis->dilation == 1;
 }
 
+/* Transforming the weights costs about what it saves on a few images. */
+static bool repays_transform(const kn_cpu *cpu, const kn_conv *conv) {
+    const int64_t images = 4;
+    return cpu->expected_runs == 0 || cpu->expected_runs >= kn_ceil_div(images, conv->batch);
+}
+
 const kn_winograd_form *kn_choose_winograd(const kn_cpu *cpu, const kn_conv *conv) {
     const kn_kernels *kernels = cpu->kernels;
     const kn_filter *filter = &conv->filter;
-    if (!cpu->may_reorder || cpu->runs_few_times || filter->groups > 1 ||
+    if (!cpu->may_reorder || !repays_transform(cpu, conv) || filter->groups > 1 ||
         !suits_winograd(&conv->height) || !suits_winograd(&conv->width))
         return NULL;
     const double cycles_per_transformed_vector = 4, cycles_per_product_vector = 2;

@@ -31,7 +31,7 @@ def test_trained_network_matches_timm(netkiln, tmp_path, name):
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     with Image.open(Path(__file__).resolve().parents[2] / "examples/cat.jpg") as cat:
         photo = transform(cat.convert("RGB")).numpy()[None]
-    x = np.concatenate([photo, seeded.images((2, 3, 224, 224))])
+    x = np.concatenate([photo, seeded.images((3, 3, 224, 224))])  # four take Winograd
     expected = forward(model, x)
 
     np.savez(tmp_path / "expected.npz", input=x, logits=expected)
