@@ -178,6 +178,8 @@ REFUSALS = [
     ("two tensors are named 'a.w'", pickle.dumps({"a.w": GRID, "a": {"w": GRID}})),
     ("zero byte", pickle.dumps({"a\0": GRID})),
     ("bytes follow its pickle", pickle.dumps({"w": GRID}) * 2),
+    ("array is malformed", pickle.dumps(np.uint8([233, 1]), 2).replace(b"\xc3\xa9", b"\xc4\xa9")),
+    ("array is malformed", pickle.dumps(np.uint8([233, 1]), 2).replace(b"\xc3\xa9", b"ab")),
     ("stored elsewhere", pickle.dumps({"w": GRID}, 5, buffer_callback=lambda _: False)),
     ("do not add up", split((48,), "p")),
     ("do not add up", split((47,), "p", "q")),

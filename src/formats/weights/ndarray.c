@@ -8,6 +8,8 @@
 #define REQUIRE_SOUND(condition)                                                                   \
     KN_REQUIRE(condition, KILN_ERROR_FORMAT, "the file is damaged: a NumPy array is malformed")
 
+enum { BLOCK = 256 };
+
 typedef struct parts {
     const kn_py *shape, *dtype, *data;
     const kn_py *axes; /* if not NULL, `shape` is as stored and this transposes it */
@@ -30,25 +32,46 @@ static bool take_apart(const kn_py *object, parts *array) {
            kn_py_calls(object, "numpy._core.numeric", "_frombuffer");
 }
 
+/* Decodes `count` bytes of UTF-8 whose characters are all below 256, and returns how many it made.
+ * It reads the byte before `text`, and may write one past its result. In weights it is a coin toss
+ * whether a character takes one byte or two, so there are no branches, and the first loop, which
+ * does all but close the gaps, can be vectorised. */
+static inline size_t decode_block(const uint8_t *text, size_t count, uint8_t *target,
+                                  uint8_t *faults) {
+    uint8_t values[BLOCK], is_last[BLOCK], wrong = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint8_t byte = text[i], before = (text - 1)[i];
+        uint8_t follows = before >= 0xC0, mask = (uint8_t)-follows;
+        wrong |= (follows ^ ((byte & 0xC0) == 0x80)) | ((byte >= 0xC0) & ((byte & 0xFE) != 0xC2));
+        values[i] = (uint8_t)(byte | (mask & (uint8_t)(before << 6)));
+        is_last[i] = byte < 0xC0;
+    }
+    size_t done = 0;
+    for (size_t i = 0; i < count; i++) {
+        target[done] = values[i];
+        done += is_last[i];
+    }
+    *faults |= wrong;
+    return done;
+}
+
 /* Before protocol 3, bytes are stored as the UTF-8 of the text that has them as its Latin-1. */
 static kiln_status from_latin1(kn_pickled *self, kn_bytes text, size_t size, kiln_tensor **bytes) {
     kn_type type;
     REQUIRE_SOUND(size <= text.size && text.size / 2 <= size);
-    KN_TRY(kn_type_make(KILN_UINT8, 1, (int64_t[]){(int64_t)size}, &type));
+    KN_TRY(kn_type_make(KILN_UINT8, 1, (int64_t[]){(int64_t)size + BLOCK}, &type));
     KN_TRY(kn_pickled_charge(self, size));
     KN_TRY(kn_tensor_new(&type, bytes));
-    uint8_t *target = (*bytes)->data;
-    size_t at = 0, done = 0;
-    unsigned faults = 0;
-    /* Without branches: in weights, whether a byte takes one or two is a coin toss. */
-    for (; done < size && at < text.size; done++) {
-        unsigned lead = text.data[at], next = text.data[KN_MIN(at + 1, text.size - 1)];
-        unsigned wide = lead >> 7, mask = -wide;
-        faults |= mask & (((lead & 0xFE) ^ 0xC2) | ((next & 0xC0) ^ 0x80));
-        target[done] = (uint8_t)((lead & ~mask) | ((lead << 6 | (next & 0x3F)) & mask));
-        at += 1 + wide;
-    }
-    REQUIRE_SOUND(!faults && done == size && at == text.size);
+    if (text.size == 0)
+        return KILN_OK;
+    uint8_t *target = (*bytes)->data, faults = text.data[text.size - 1] >= 0xC0;
+    const uint8_t first[] = {0, text.data[0]};
+    size_t done = decode_block(first + 1, 1, target, &faults), at = 1;
+    for (; at + BLOCK <= text.size && done <= size; at += BLOCK)
+        done += decode_block(text.data + at, BLOCK, target + done, &faults);
+    if (done <= size)
+        done += decode_block(text.data + at, text.size - at, target + done, &faults);
+    REQUIRE_SOUND(!faults && done == size);
     return KILN_OK;
 }
 

@@ -80,13 +80,14 @@ static kiln_status visit_items(walker *self, const kn_py *container, const kn_py
     if (!container)
         return KILN_OK;
     /* Protocols 0 and 1 pickle a subclass of dict or list as a call on the plain one. */
-    if (kn_py_calls(container, "copy_reg", "_reconstructor") && kn_py_argument(container, 2))
-        container = kn_py_argument(container, 2);
+    const kn_py *plain = kn_py_argument(container, 2);
+    if (plain && kn_py_calls(container, "copy_reg", "_reconstructor"))
+        container = plain;
     /* Python 2 pickles an OrderedDict as a call on a list of pairs. */
     const kn_py *pairs =
         kn_py_calls(container, "collections", "OrderedDict") ? kn_py_argument(container, 0) : NULL;
-    const kn_py_list *items = kn_py_is_sequence(pairs) ? &pairs->items : &container->items;
-    bool paired = items != &container->items, alternating = !paired && container->has_keys;
+    bool paired = pairs && kn_py_is_sequence(pairs), alternating = !paired && container->has_keys;
+    const kn_py_list *items = paired ? &pairs->items : &container->items;
     for (size_t i = 0; i < items->count >> alternating; i++) {
         kn_py *value = items->items[alternating ? 2 * i + 1 : i];
         trail next = {at, alternating ? items->items[2 * i] : NULL, i};

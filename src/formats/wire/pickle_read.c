@@ -32,7 +32,8 @@ static kiln_status pop_to_mark(machine *self, kn_py_list *taken) {
 }
 
 static kiln_status peek(machine *self, kn_py **top) {
-    KN_REQUIRE_PICKLE(self->stack.count > floor_of(self), "uses a value that it lacks");
+    KN_REQUIRE_PICKLE(self->stack.items && self->stack.count > floor_of(self),
+                      "uses a value that it lacks");
     *top = self->stack.items[self->stack.count - 1];
     return KILN_OK;
 }
