@@ -55,7 +55,8 @@ static kiln_value *define(const kn_design *design, kiln_value *x) {
     if (names->pools_to_grid)
         x = kn_adaptive_avg_pool2d(x, GRID, GRID);
     int64_t features = names->widths[CONVOLUTIONS - 1] * GRID * GRID;
-    return kn_apply_dense_head(design, x, &names->head, (const int64_t[]){features, HIDDEN, HIDDEN});
+    return kn_apply_dense_head(design, x, &names->head,
+                               (const int64_t[]){features, HIDDEN, HIDDEN});
 }
 
 static void measure(kn_design *design, kn_checkpoint *checkpoint) {

@@ -3,7 +3,8 @@
 static kiln_value *halve(kiln_value *x) {
     if (!x)
         return NULL;
-    return kiln_mul(x, kn_net_data(x->net, "dropout.keep", &(kn_type){KILN_FLOAT32}, &(float){0.5f}));
+    return kiln_mul(x,
+                    kn_net_data(x->net, "dropout.keep", &(kn_type){KILN_FLOAT32}, &(float){0.5f}));
 }
 
 kiln_value *kn_apply_dense_head(const kn_design *design, kiln_value *x, const kn_dense_head *head,

@@ -1,5 +1,5 @@
-/* MindSpore's model zoo trains its classifiers on ImageNet or on CIFAR-10, and prepares the pictures
- * of each differently. */
+/* MindSpore's model zoo trains its classifiers on ImageNet or on CIFAR-10, and prepares the
+ * pictures of each differently. */
 #ifndef KN_ZOO_DATASET_H
 #define KN_ZOO_DATASET_H
 

@@ -135,7 +135,8 @@ static kn_picture picture(const kn_design *design) {
     return kn_dataset_picture(design, OPTION_DATASET);
 }
 
-static const kn_option options[] = {KN_COMMON_OPTIONS(1000, 3), KN_WIDTH_OPTION, KN_DATASET_OPTION, {NULL}};
+static const kn_option options[] = {
+    KN_COMMON_OPTIONS(1000, 3), KN_WIDTH_OPTION, KN_DATASET_OPTION, {NULL}};
 
 /* All of timm's trained weights for this family expect values from -1 to 1. */
 #define TIMM_PREPROCESSING                                                                         \

@@ -3,7 +3,13 @@
 #include "zoo/dataset.h"
 #include "zoo/multiplier.h"
 
-enum { OPTION_WIDTH = KN_OPTION_OWN, OPTION_PART, OPTION_ACTIVATION, OPTION_DROPOUT, OPTION_DATASET };
+enum {
+    OPTION_WIDTH = KN_OPTION_OWN,
+    OPTION_PART,
+    OPTION_ACTIVATION,
+    OPTION_DROPOUT,
+    OPTION_DATASET
+};
 enum { WHOLE, BACKBONE, HEAD };
 enum { NONE, SOFTMAX, SIGMOID };
 

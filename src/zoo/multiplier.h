@@ -4,7 +4,8 @@
 
 #include "zoo/family.h"
 
-#define KN_WIDTH_OPTION {"width", "multiplies the channels of every layer", 1, 0.01, 8}
+#define KN_WIDTH_OPTION                                                                            \
+    { "width", "multiplies the channels of every layer", 1, 0.01, 8 }
 
 /* The channels that a layer has at `width`, if it has `channels` at 1. */
 typedef int64_t kn_scaling(int channels, double width);

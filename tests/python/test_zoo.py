@@ -22,7 +22,7 @@ def test_every_network_and_origin_has_a_record(families):
         (network["settings"].get("origin", origin), network["name"])
         for family in families
         for network in family["networks"]
-        for origin in family["origins"]
+        for origin in network["origins"]
     }
     assert pairs == {(case.origin, case.network) for case in CASES}
     recorded = [
