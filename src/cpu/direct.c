@@ -216,7 +216,7 @@ static void cut_into_tasks(const kn_lowering *lowering, direct_step *self) {
     /* A block shares the cache with the next one, and with pixels that pass through. */
     int64_t panels_per_block = KN_MAX(cache_floats / 3 / layer->panel_floats, 1);
     if (self->tiles.count == 1) /* nothing is read twice, and a lone row wants several panels */
-        panels_per_block = KN_MAX(panels_per_block, 4 * KN_ROW_PANELS);
+        panels_per_block = KN_MAX(panels_per_block, (int64_t)4 * KN_ROW_PANELS);
     self->blocks = kn_ceil_div(layer->panel_count, panels_per_block);
 
     /* Threads that own their pixels find them in their own cache in the next layer too. But each

@@ -18,7 +18,7 @@ typedef struct kn_row_tiles {
 } kn_row_tiles;
 
 static inline kn_row_tiles kn_cut_rows(const kn_tile_shape *shape, int64_t rows) {
-    int64_t count = kn_ceil_div(rows, shape->rows);
+    int64_t count = KN_MAX(kn_ceil_div(rows, shape->rows), 1);
     return (kn_row_tiles){count, rows % count, (int)(rows / count)};
 }
 
