@@ -40,22 +40,28 @@ size_t kn_name_through(const char *name, const char *const *words) {
 
 /* Lists the marked names by their first component behind the shared prefix. */
 static void list_groups(const kn_entries *entries, kn_buffer *text) {
-    size_t common = kn_entries_common(entries), count = 0;
+    size_t common = kn_entries_common(entries), count = 0, lengths[LISTED];
     const char *listed[LISTED];
     for (size_t i = 0; i < entries->count; i++) {
         const char *name = entries->items[i].name;
-        size_t length = common + strcspn(name + common, ".");
         bool is_new = entries->items[i].is_marked;
         for (size_t k = 0; is_new && k < count; k++)
-            is_new = strncmp(listed[k], name, length + 1) != 0;
+            is_new = strncmp(listed[k], name, lengths[k] + 1) != 0;
         if (!is_new)
             continue;
+        /* The shortest group that holds nothing that stays. */
+        size_t length = common + strcspn(name + common, ".");
+        for (size_t k = 0; k < entries->count; k++)
+            while (name[length] && !entries->items[k].is_marked &&
+                   strncmp(entries->items[k].name, name, length + 1) == 0)
+                length += 1 + strcspn(name + length + 1, ".");
         if (count == LISTED) {
             kn_buffer_printf(text, " and more");
             return;
         }
         kn_buffer_printf(text, "%s%.*s%s", count ? ", " : "", length < 80 ? (int)length : 80, name,
                          name[length] ? ".*" : "");
+        lengths[count] = length;
         listed[count++] = name;
     }
 }
