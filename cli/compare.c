@@ -24,9 +24,11 @@ static exit_status open_source(const options *given, size_t index, kiln_model **
     *refusal = formatted("%s", kiln_last_error());
     const kiln_open_options *bare = KILN_OPTIONS(kiln_open_options, .shapes = opening.shapes,
                                                  .batch = opening.batch, .progress = draw_progress);
-    if (kiln_model_open(source, bare, model) != KILN_OK)
+    status = kiln_model_open(source, bare, model);
+    /* Only a checkpoint's weights can fail for want of the options. */
+    if (status == KILN_ERROR_WEIGHTS || status == KILN_ERROR_ARGUMENT)
         return FAIL(EXIT_BAD_USAGE, "%s", *refusal);
-    return EXIT_DONE;
+    return check(status);
 }
 
 static exit_status open_sources(const options *given, kiln_model *models[2]) {
@@ -57,7 +59,8 @@ static void add_output(table *rows, const json_t *pair) {
                    json_is_null(first) ? "second" : "first");
         return;
     }
-    const json_t *ours = json_object_get(first, "shape"), *theirs = json_object_get(second, "shape");
+    const json_t *ours = json_object_get(first, "shape"),
+                 *theirs = json_object_get(second, "shape");
     bool same_name = json_equal(json_object_get(first, "name"), json_object_get(second, "name"));
     char *names = formatted("%s%s%s", string_field(first, "name"), same_name ? "" : " and ",
                             same_name ? "" : string_field(second, "name"));
@@ -122,10 +125,9 @@ static exit_status compare_models(engine *first, const kiln_model *second, const
         free(file.path);
         TRY(status);
     }
-    const kiln_compare_options *comparing =
-        KILN_OPTIONS(kiln_compare_options, .inputs = given->input ? first->inputs : NULL,
-                     .input_count = first->input_count, .threads = given->threads,
-                     .tolerance = tolerance);
+    const kiln_compare_options *comparing = KILN_OPTIONS(
+        kiln_compare_options, .inputs = given->input ? first->inputs : NULL,
+        .input_count = first->input_count, .threads = given->threads, .tolerance = tolerance);
     char *text;
     TRY(check(kiln_model_compare(first->model, second, comparing, &text)));
     json_t *report = adopt_json(text);
@@ -139,17 +141,6 @@ static exit_status compare_models(engine *first, const kiln_model *second, const
     bool agree = json_is_true(json_object_get(report, "agree"));
     json_decref(report);
     return agree ? EXIT_DONE : EXIT_MISMATCH;
-}
-
-static exit_status parse_tolerance(const char *text, double *tolerance) {
-    char *end;
-    *tolerance = strtod(text, &end);
-    if (*end || !isfinite(*tolerance) || *tolerance < 0)
-        return FAIL(EXIT_BAD_USAGE, "--tolerance needs a number from 0 up, such as 1e-3, not '%s'",
-                    text);
-    if (*tolerance == 0)
-        *tolerance = -1; /* to the library, 0 is the default */
-    return EXIT_DONE;
 }
 
 static exit_status compare(const options *given) {

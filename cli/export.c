@@ -53,8 +53,13 @@ static void print_report(const json_t *report) {
         add_check(&rows, json_array_get(checks, i));
     table_print(&rows);
 
-    if (json_is_true(json_object_get(report, "verified")))
-        print_line("Verified, with a tolerance of %g.", number_field(report, "tolerance"));
+    double tolerance = number_field(report, "tolerance");
+    const json_t *own = json_object_get(report, "expect_tolerance");
+    if (json_is_number(own) && json_number_value(own) != tolerance)
+        print_line("Verified, with a tolerance of %g, and of %g against --expect.", tolerance,
+                   json_number_value(own));
+    else if (json_is_true(json_object_get(report, "verified")))
+        print_line("Verified, with a tolerance of %g.", tolerance);
     else
         print_line("Not verified.");
     print_wrapped(string_field(report, "proves"));
@@ -73,9 +78,12 @@ static bool holds_weights_alone(const char *path) {
 static exit_status write_file(const options *given, char **report, size_t *told) {
     const char *source = given->operands.words[0];
     kiln_open_options opening = open_options(given);
-    const kiln_export_options *exporting =
-        KILN_OPTIONS(kiln_export_options, .expect = given->expect, .opset = given->opset,
-                     .threads = given->threads, .skip_verify = given->no_verify);
+    double tolerance = 0;
+    if (given->tolerance)
+        TRY(parse_tolerance(given->tolerance, &tolerance));
+    const kiln_export_options *exporting = KILN_OPTIONS(
+        kiln_export_options, .expect = given->expect, .opset = given->opset,
+        .threads = given->threads, .skip_verify = given->no_verify, .expect_tolerance = tolerance);
     if (holds_weights_alone(given->output)) {
         clean_up_on_interrupt(given->output);
         return check(kiln_export_weights(source, &opening, given->output, exporting, report));
@@ -95,6 +103,8 @@ static exit_status export(const options *given) {
         return FAIL(EXIT_BAD_USAGE, "export needs a file to write: add -o FILE.onnx");
     if (given->expect && given->no_verify)
         return FAIL(EXIT_BAD_USAGE, "--no-verify would skip the check that --expect asks for");
+    if (given->tolerance && !given->expect)
+        return FAIL(EXIT_BAD_USAGE, "--tolerance applies to --expect, which is missing");
     char *text;
     size_t told = 0;
     TRY(write_file(given, &text, &told));
@@ -116,7 +126,7 @@ const command export_command = {
     .synopsis = "SOURCE -o FILE [OPTIONS]",
     .summary = "write a model file, and check that it computes the same thing",
     .description = "Writes SOURCE as .onnx, or its weights alone as .safetensors, .ckpt,\n"
-".pdparams or .npz, which also works for weights that fit no network.\n"
+                   ".pdparams or .npz, which also works for weights that fit no network.\n"
                    "The new file is read back and run beside the source, and takes its name\n"
                    "only if they agree. If they do not, the exit status is 3. A failure leaves\n"
                    "no file, and an existing one untouched.",

@@ -5,8 +5,8 @@
 #include "options.h"
 #include "table.h"
 
-static const command *const commands[] = {&export_command, &run_command, &compare_command, &inspect_command,
-                                          &bench_command, &zoo_command};
+static const command *const commands[] = {&export_command,  &run_command,   &compare_command,
+                                          &inspect_command, &bench_command, &zoo_command};
 
 static void print_help(void) {
     print_line("usage: netkiln COMMAND [ARGUMENTS]");
@@ -71,7 +71,8 @@ int main(int argc, char **argv) {
     /* A write past the file-size limit then fails like any other, and is cleaned up. */
     signal(SIGXFSZ, SIG_IGN);
     if (argc < 2)
-        return FAIL(EXIT_BAD_USAGE, "a command is missing: export, run, compare, inspect, bench or zoo\n"
-                                    "see 'netkiln --help'");
+        return FAIL(EXIT_BAD_USAGE,
+                    "a command is missing: export, run, compare, inspect, bench or zoo\n"
+                    "see 'netkiln --help'");
     return finish_output(dispatch(argv + 1));
 }

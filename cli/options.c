@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -29,12 +30,16 @@ static const option known_options[] = {
     {"--opset", NULL, "N", NUMBER, EXPORT, AT(opset), "the ONNX opset (default: 17)"},
     {"--expect", NULL, "FILE.npz", TEXT, EXPORT, AT(expect),
      "inputs, and the outputs that the file must give"},
+    {"--tolerance", NULL, "ERROR", TEXT, EXPORT, AT(tolerance),
+     "the largest error against --expect (default: 1e-4)"},
     {"--no-verify", NULL, NULL, FLAG, EXPORT, AT(no_verify), "write the file without checking it"},
     {"--top", NULL, "K", NUMBER, RUN, AT(top), "show the K likeliest classes (default: 5)"},
     {"--similarity", NULL, NULL, FLAG, RUN, AT(similarity),
      "each output's cosine with the first input's"},
-    {"--input", NULL, "FILE", TEXT, COMPARE, AT(input), "an image, .npy or .npz (default: seeded noise)"},
-    {"--tolerance", NULL, "ERROR", TEXT, COMPARE, AT(tolerance), "the largest error that passes (default: 1e-4)"},
+    {"--input", NULL, "FILE", TEXT, COMPARE, AT(input),
+     "an image, .npy or .npz (default: seeded noise)"},
+    {"--tolerance", NULL, "ERROR", TEXT, COMPARE, AT(tolerance),
+     "the largest error that passes (default: 1e-4)"},
     {"--layers", NULL, NULL, FLAG, INSPECT, AT(layers), "list every layer"},
     {"--tensors", NULL, NULL, FLAG, INSPECT, AT(tensors), "list every stored tensor"},
     {"--runs", NULL, "N", NUMBER, BENCH, AT(runs), "timed runs (default: about a second's worth)"},
@@ -50,7 +55,8 @@ static const option known_options[] = {
      "leave out the tensors whose names begin so"},
     {"--strip-prefix", NULL, "PREFIX", LIST, OPENS, AT(strip_prefixes),
      "remove that from the names that begin with it"},
-    {"--rename", NULL, "OLD=NEW", LIST, OPENS, AT(renames), "replace a prefix of the tensors' names"},
+    {"--rename", NULL, "OLD=NEW", LIST, OPENS, AT(renames),
+     "replace a prefix of the tensors' names"},
     {"--shape", NULL, "[NAME=]DIMS", LIST, OPENS, AT(shapes),
      "an input's shape, as N,3,224,224; a word is dynamic"},
     {"--batch", NULL, "N", NUMBER, OPENS, AT(batch), "fix the first dimension of every input"},
@@ -214,7 +220,10 @@ exit_status parse_options(const command *self, char *const *words, options *give
         return EXIT_DONE;
     if (count < self->fewest_operands)
         return FAIL(EXIT_BAD_USAGE, "%s is missing\nusage: netkiln %s %s",
-                    !count ? "SOURCE" : self->id == RUN ? "INPUT" : "the second SOURCE", self->name, self->synopsis);
+                    !count            ? "SOURCE"
+                    : self->id == RUN ? "INPUT"
+                                      : "the second SOURCE",
+                    self->name, self->synopsis);
     if (count > self->most_operands)
         return FAIL(EXIT_BAD_USAGE, "unexpected argument '%s'\nusage: netkiln %s %s",
                     given->operands.words[self->most_operands], self->name, self->synopsis);
@@ -255,4 +264,15 @@ void print_command_help(const command *self) {
     print_blank_line();
     print_line("examples:");
     print_indented(self->examples);
+}
+
+exit_status parse_tolerance(const char *text, double *tolerance) {
+    char *end;
+    *tolerance = strtod(text, &end);
+    if (*end || !isfinite(*tolerance) || *tolerance < 0)
+        return FAIL(EXIT_BAD_USAGE, "--tolerance needs a number from 0 up, such as 1e-3, not '%s'",
+                    text);
+    if (*tolerance == 0)
+        *tolerance = -1; /* to the library, 0 is the default */
+    return EXIT_DONE;
 }

@@ -49,6 +49,8 @@ extern const char *const mode_names[];
 /* `words` follow the command's name and end with NULL. Free `given` after a failure too. */
 exit_status parse_options(const command *self, char *const *words, options *given);
 void free_options(options *given);
+/* Reads --tolerance as the library takes it. */
+exit_status parse_tolerance(const char *text, double *tolerance);
 void print_command_help(const command *self);
 
 /* Finds the candidate that a mistyped word most likely meant. */

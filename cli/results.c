@@ -118,7 +118,9 @@ static json_t *rank_classes(const kiln_model *model, const kiln_tensor *output,
     for (size_t i = 0; i < count; i++)
         if (isnan(values[i]) || values[i] == INFINITY) /* minus infinity masks a class */
             return json_null();
-    bool probabilities = are_probabilities(values, count / classes, classes);
+    bool probabilities = are_probabilities(values, count / classes, classes) ||
+                         strcmp(kiln_model_output(model, 0)->name, "probabilities") ==
+                             0; /* a sigmoid's do not sum to 1 */
     if (!top && !probabilities && !kiln_model_label(model, 0) &&
         !strcasestr(kiln_model_output(model, 0)->name, "logit"))
         return json_null();

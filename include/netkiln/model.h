@@ -31,8 +31,8 @@ typedef struct kiln_open_options {
     kiln_progress_fn *progress;
     void *progress_context;
     kiln_weights weights;
-    /* Changes to a checkpoint's names, made in this order: tensors to leave out, prefixes to remove,
-     * and prefixes to replace, each "OLD=NEW". Every list ends with NULL. */
+    /* Changes to a checkpoint's names, made in this order: tensors to leave out, prefixes to
+     * remove, and prefixes to replace, each "OLD=NEW". Every list ends with NULL. */
     const char *const *drop_prefixes;
     const char *const *strip_prefixes;
     const char *const *renames;
@@ -86,6 +86,9 @@ typedef struct kiln_export_options {
     int opset;   /* ONNX only; 17 by default */
     int threads; /* for the check */
     bool skip_verify;
+    /* The largest error against `expect`, for a framework that computed in lower precision: 1e-4 by
+     * default, and none if negative. The other checks keep 1e-4. */
+    double expect_tolerance;
 } kiln_export_options;
 
 /* Writes the format that the extension names to a temporary file, reads that back, runs it beside

@@ -9,7 +9,8 @@
 /* Room for some hundred thousand names. */
 #define MOST_BYTES (16 << 20)
 
-static kiln_status collect(void *context, const kn_http_reply *reply, const void *data, size_t size) {
+static kiln_status collect(void *context, const kn_http_reply *reply, const void *data,
+                           size_t size) {
     (void)reply;
     kn_buffer *body = context;
     KN_REQUIRE(body->size + size <= MOST_BYTES, KILN_ERROR_FORMAT, "the list of files is too long");
@@ -35,7 +36,8 @@ kiln_status kn_hub_list_remote(kn_arena *arena, kn_http *http, const char *url,
         return status == KILN_ERROR_MEMORY || reply.transient ? status : KILN_OK;
     const json_t *files = json_object_get(root, "siblings");
     for (size_t i = 0; i < json_array_size(files); i++) {
-        const char *name = json_string_value(json_object_get(json_array_get(files, i), "rfilename"));
+        const char *name =
+            json_string_value(json_object_get(json_array_get(files, i), "rfilename"));
         if (name && kn_hub_is_relative_path(name))
             KN_TRY(KN_PUSH(arena, names, name));
     }

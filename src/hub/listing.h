@@ -7,7 +7,8 @@
 
 /* `url` is that of the hub's description of a revision. A server that gives none, as mirrors may
  * not, lists nothing. */
-kiln_status kn_hub_list_remote(kn_arena *arena, kn_http *http, const char *url, kn_hub_names *names);
+kiln_status kn_hub_list_remote(kn_arena *arena, kn_http *http, const char *url,
+                               kn_hub_names *names);
 /* The files at the top of a snapshot's folder, which need not exist. */
 kiln_status kn_hub_list_cached(kn_arena *arena, const char *folder, kn_hub_names *names);
 

@@ -91,8 +91,7 @@ static kiln_status feed(comparison *self, size_t index, kiln_tensor *tensor) {
 }
 
 /* `size` is for what both leave dynamic, other than the batch. */
-static kiln_status seed_input(comparison *self, size_t index, int64_t size,
-                              bool *has_guessed) {
+static kiln_status seed_input(comparison *self, size_t index, int64_t size, bool *has_guessed) {
     const kn_graph *first = self->sides[0].graph, *second = self->sides[1].graph;
     const kn_value *ours = first->inputs.items[index];
     const kn_value *theirs = second->inputs.items[self->input_twins[index]];
@@ -173,10 +172,13 @@ static kiln_status judge(comparison *self) {
         if (twin == UNPAIRED)
             continue;
         if (has_nan(first->outputs[i]))
-            KN_TRY(KN_NOTE(&self->notes, "output '%s' of the first model holds NaN, which agrees "
-                                         "with nothing", first->graph->outputs.items[i].name));
+            KN_TRY(KN_NOTE(&self->notes,
+                           "output '%s' of the first model holds NaN, which agrees "
+                           "with nothing",
+                           first->graph->outputs.items[i].name));
         else
-            KN_TRY(kn_error_across_types(second->outputs[twin], first->outputs[i], &self->errors[i]));
+            KN_TRY(
+                kn_error_across_types(second->outputs[twin], first->outputs[i], &self->errors[i]));
         first->differs[i] = second->differs[twin] = self->errors[i] > self->options.tolerance;
         any_pair_differs = any_pair_differs || first->differs[i];
     }
@@ -236,7 +238,8 @@ static json_t *report_json(const comparison *self) {
     return json_pack("{s:b, s:f, s:b, s:o, s:o, s:o, s:o}", "agree", self->agree, "tolerance",
                      self->options.tolerance, "seeded_inputs", !self->options.inputs, "inputs",
                      inputs, "outputs", outputs, "divergence", divergence_json(&self->divergence),
-                     "notes", kn_describe_strings(self->notes.lines.items, self->notes.lines.count));
+                     "notes",
+                     kn_describe_strings(self->notes.lines.items, self->notes.lines.count));
 }
 
 static kiln_status compare(comparison *self, char **report) {

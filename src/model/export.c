@@ -21,6 +21,11 @@ typedef struct transaction {
     kn_notes notes;
 } transaction;
 
+static double expect_tolerance(const kiln_export_options *options) {
+    double given = options->expect_tolerance;
+    return given == 0 ? KN_FLOAT32_TOLERANCE : given > 0 ? given : 0;
+}
+
 static kiln_status map_temporary(transaction *self, kn_file **file) {
     KN_TRY(kn_file_map(self->writer.temporary_path, file));
     return kn_arena_defer(&self->arena, kn_file_release, *file);
@@ -135,6 +140,8 @@ static json_t *report_json(const transaction *self) {
     kn_json_set(&root, "verified", json_boolean(verified));
     kn_json_set(&root, "tolerance",
                 verified ? json_real(graph ? KN_FLOAT32_TOLERANCE : 0) : json_null());
+    kn_json_set(&root, "expect_tolerance",
+                self->options.expect ? json_real(expect_tolerance(&self->options)) : json_null());
     kn_json_set(&root, "checks", checks_json(&self->verifier));
     kn_json_set(&root, "proves", json_string(proof(self)));
     kn_json_set(&root, "notes", notes);
@@ -149,8 +156,8 @@ static kiln_status transact(transaction *self, const char *path, char **report) 
     KN_REQUIRE(self->format->write_graph || (!options->expect && !options->opset),
                KILN_ERROR_ARGUMENT, "%s would hold weights alone, so %s does not apply", path,
                options->expect ? "--expect" : "--opset");
-    self->verifier =
-        (kn_verifier){&self->arena, self->model->graph, options->threads, &self->notes};
+    self->verifier = (kn_verifier){&self->arena, self->model->graph, options->threads, &self->notes,
+                                   expect_tolerance(options)};
     if (options->expect)
         KN_TRY(kn_verifier_expect(&self->verifier, options->expect));
 
@@ -181,10 +188,11 @@ kiln_status kiln_model_export(const kiln_model *model, const char *path,
     return status;
 }
 
-/* A network that the user asked for has to fit. */
+/* A network that the user or a config asked for has to fit. */
 static bool is_convertible(const kn_opening *opening, kiln_status status) {
     const kiln_open_options *options = &opening->options;
-    return (status == KILN_ERROR_WEIGHTS || status == KILN_ERROR_UNSUPPORTED) &&
+    return (status == KILN_ERROR_UNSUPPORTED ||
+            (status == KILN_ERROR_WEIGHTS && !opening->config.root)) &&
            kiln_dict_count(opening->weights) && !opening->model->graph && !options->arch &&
            !(options->settings && options->settings[0]);
 }
@@ -197,6 +205,11 @@ static kiln_status open_weights(kn_opening *opening, const char *source,
     if (status == KILN_OK || !is_convertible(opening, status))
         return status;
     kiln_model *model = opening->model;
+    if (opening->config.root)
+        KN_TRY(KN_NOTE(&model->notes,
+                       "keep config.json beside the new file, which alone may pass for another "
+                       "network: %s",
+                       kiln_last_error()));
     KN_TRY(KN_NOTE(&model->notes, "the weights fit no network in the zoo, so nothing shows that "
                                   "they are complete; their types and layout stay as stored"));
     return kn_unwrap_known_prefixes(opening->weights, &model->notes, &model->weights);

@@ -15,15 +15,22 @@
 #define INDEX_EXTENSION ".index.json"
 
 /* In order of preference. */
-static const char *const usual_names[] = {"model.safetensors", "model.onnx", "onnx/model.onnx",
-    "model.safetensors" INDEX_EXTENSION, "pytorch_model.bin", "pytorch_model.bin" INDEX_EXTENSION, NULL};
+static const char *const usual_names[] = {"model.safetensors",
+                                          "model.onnx",
+                                          "onnx/model.onnx",
+                                          "model.safetensors" INDEX_EXTENSION,
+                                          "pytorch_model.bin",
+                                          "pytorch_model.bin" INDEX_EXTENSION,
+                                          NULL};
 static const char *const graph_names[] = {"model.onnx", "onnx/model.onnx", NULL};
 
 typedef KN_VECTOR(const char *) candidates;
 
 /* What trainers save beside the weights, in the same formats. */
 static bool is_training_file(const char *path) {
-    static const char *const names[] = {"optimizer.pt", "optimizer.bin", "scheduler.pt", "scheduler.bin", "scaler.pt", "rng_state.pth", "training_args.bin", NULL};
+    static const char *const names[] = {
+        "optimizer.pt", "optimizer.bin", "scheduler.pt",      "scheduler.bin",
+        "scaler.pt",    "rng_state.pth", "training_args.bin", NULL};
     const char *slash = strrchr(path, '/');
     for (const char *const *name = names; *name; name++)
         if (strcmp(slash ? slash + 1 : path, *name) == 0)
@@ -90,7 +97,9 @@ static kiln_status fetch_graph_instead(kn_opening *opening, kn_hub_repo *repo) {
 
 /* Content cannot be asked before a download, so here the extension tells. */
 static bool is_named_as_model(const char *name) {
-    static const char *const extensions[] = {".safetensors", ".ckpt", ".pdparams", ".pth", ".pt", ".bin", ".pth.tar", ".npz", ".onnx", INDEX_EXTENSION, NULL};
+    static const char *const extensions[] = {".safetensors", ".ckpt",         ".pdparams", ".pth",
+                                             ".pt",          ".bin",          ".pth.tar",  ".npz",
+                                             ".onnx",        INDEX_EXTENSION, NULL};
     for (const char *const *extension = extensions; *extension; extension++)
         if (kn_path_has_extension(name, *extension))
             return !strchr(name, '/') && !is_training_file(name);
@@ -123,7 +132,8 @@ static kiln_status fetch_shards(kn_opening *opening, kn_hub_repo *repo) {
     const char *tensor;
     json_object_foreach(json_object_get(index, "weight_map"), tensor, value) {
         const char *name = json_string_value(value), *path;
-        if (!name || strchr(name, '/') || !kn_hub_is_relative_path(name) || kn_map_get(&fetched, name))
+        if (!name || strchr(name, '/') || !kn_hub_is_relative_path(name) ||
+            kn_map_get(&fetched, name))
             continue;
         KN_TRY(kn_hub_fetch(repo, name, &path));
         KN_REQUIRE(path, KILN_ERROR_DOWNLOAD, "%s: the shard %s, which the index names, is missing",

@@ -51,9 +51,9 @@ static kiln_status open_file(kn_opening *opening) {
     if (!opening->format->read_weights)
         return kn_format_refuse(opening->file, "a model or a checkpoint");
     KN_TRY(kn_read_weights(opening->file, &opening->stored));
-    KN_TRY_IN(kn_unwrap(opening->stored, &opening->options, &opening->model->notes,
-                        &opening->weights),
-              "%s", opening->path);
+    KN_TRY_IN(
+        kn_unwrap(opening->stored, &opening->options, &opening->model->notes, &opening->weights),
+        "%s", opening->path);
     return kn_open_checkpoint(opening);
 }
 

@@ -13,7 +13,8 @@ static const char *const containers[] = {"state_dict",  "model_state_dict", "net
                                          "model_state", "model_weights",    "model_dict",
                                          NULL};
 
-/* What DataParallel, torch.compile, Lightning, MindSpore's training cells and the like put first. */
+/* What DataParallel, torch.compile, Lightning, MindSpore's training cells and the like put first.
+ */
 static const char *const wrappers[] = {"module",  "_orig_mod", "model",    "network", "net",
                                        "_layers", "_backbone", "_network", NULL};
 
@@ -108,7 +109,8 @@ static kiln_status find_container(kn_unwrapping *self, const char **prefix) {
 static kiln_status open_container(kn_unwrapping *self, const char *prefix) {
     size_t length = strlen(prefix);
     for (size_t i = 0; i < self->entries.count; i++)
-        self->entries.items[i].is_marked = strncmp(self->entries.items[i].name, prefix, length) != 0;
+        self->entries.items[i].is_marked =
+            strncmp(self->entries.items[i].name, prefix, length) != 0;
     KN_TRY(KN_NOTE(self->notes, "took the weights from '%.*s'", (int)length - 1, prefix));
     KN_TRY(kn_unwrap_sweep(self, "from outside it"));
     for (size_t i = 0; i < self->entries.count; i++)
@@ -128,7 +130,8 @@ static kiln_status put_back(kn_unwrapping *self, const kn_average *average, cons
     return kn_unwrap_sweep(self, "of averages that do not match the weights by name");
 }
 
-/* Wrappers around a part of a network. PyTorch's ImageNet example gives AlexNet and VGG the last. */
+/* Wrappers around a part of a network. PyTorch's ImageNet example gives AlexNet and VGG the last.
+ */
 static kiln_status strip_inner_wrappers(kn_unwrapping *self) {
     static const char *const inner[] = {"_orig_mod", "_checkpoint_wrapped_module",
                                         "_fsdp_wrapped_module", NULL};

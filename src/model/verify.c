@@ -192,9 +192,11 @@ static kiln_status judge(kn_verifier *verifier, kn_check check, const char *othe
                kn_type_text(&actual->type, NULL).text, other,
                kn_type_text(&expected->type, NULL).text);
     check.error = kn_tensor_error(actual, expected);
-    KN_REQUIRE(check.error <= KN_FLOAT32_TOLERANCE, KILN_ERROR_MISMATCH,
+    double limit =
+        strcmp(check.against, "expect") == 0 ? verifier->expect_tolerance : KN_FLOAT32_TOLERANCE;
+    KN_REQUIRE(check.error <= limit, KILN_ERROR_MISMATCH,
                "output '%s' differs from %s: the error is %.3g, and the limit %g", check.output,
-               other, check.error, KN_FLOAT32_TOLERANCE);
+               other, check.error, limit);
     return KN_PUSH(verifier->arena, &verifier->checks, check);
 }
 

@@ -6,7 +6,8 @@
 #include "nn/notes.h"
 
 /* What is tried, in turn, for a dynamic dimension other than the batch. */
-#define KN_USUAL_SIZES {64, 224, 3, 1}
+#define KN_USUAL_SIZES                                                                             \
+    { 64, 224, 3, 1 }
 
 /* One comparison that passed; docs/json.md has the meaning of each field. */
 typedef struct kn_check {
@@ -25,7 +26,8 @@ typedef struct kn_verifier {
     const kn_graph *source;
     int threads;
     kn_notes *notes;
-    kn_sample expected; /* empty without kn_verifier_expect */
+    double expect_tolerance; /* for the check against `expected` alone */
+    kn_sample expected;      /* empty without kn_verifier_expect */
     KN_VECTOR(kn_check) checks;
 } kn_verifier;
 

@@ -80,10 +80,12 @@ static kiln_status try_origins(search *self, kn_design design) {
     for (const char *const *setting = self->clues.settings; setting && *setting; setting++)
         (void)kn_design_set(&design, (const char *[]){*setting, NULL});
     if (design.origin_is_set)
-        return is_native(self, design.origin) == self->wants_native ? try_design(self, design) : KILN_OK;
+        return is_native(self, design.origin) == self->wants_native ? try_design(self, design)
+                                                                    : KILN_OK;
     for (design.origin = design.family->origins; design.origin->name && !is_found(self);
          design.origin++)
-        if (kn_network_has(design.network, design.origin) && is_native(self, design.origin) == self->wants_native)
+        if (kn_network_has(design.network, design.origin) &&
+            is_native(self, design.origin) == self->wants_native)
             KN_TRY(try_design(self, design));
     return KILN_OK;
 }
@@ -113,10 +115,10 @@ static void describe_misfit(const search *self, kn_buffer *text) {
     else
         kn_buffer_printf(text, "the weights fit no network in the zoo");
     if (nearest->sketch) {
-        kn_buffer_printf(
-            text, "%s%s (%s), %s %zu of the %zu tensors:", self->clues.wanted ? "" : "; the nearest is ",
-            nearest->design.network->name, nearest->design.origin->name, "which accounts for",
-            accounted_for(&nearest->sketch->binder), count);
+        kn_buffer_printf(text, "%s%s (%s), %s %zu of the %zu tensors:",
+                         self->clues.wanted ? "" : "; the nearest is ",
+                         nearest->design.network->name, nearest->design.origin->name,
+                         "which accounts for", accounted_for(&nearest->sketch->binder), count);
         kn_binder_describe(&nearest->sketch->binder, false, text);
     } else if (count) {
         kn_buffer_printf(text, ": none has a use for any of the %zu tensor%s, such as '%.80s'",
@@ -146,7 +148,8 @@ static kiln_status suggest_headless(const search *self, kn_buffer *text) {
     return status;
 }
 
-/* The length of a name through its first component behind the shared prefix; 0 if that is its last. */
+/* The length of a name through its first component behind the shared prefix; 0 if that is its last.
+ */
 static size_t part_length(const kn_checkpoint *checkpoint, const char *name) {
     const char *dot = strchr(name + checkpoint->common_length, '.');
     return dot ? (size_t)(dot + 1 - name) : 0;
@@ -164,7 +167,8 @@ static const char *largest_part(const kn_checkpoint *checkpoint) {
     return leader;
 }
 
-static kiln_status search_part(search *self, kn_arena *arena, kiln_dict *part, const char *prefix, size_t length) {
+static kiln_status search_part(search *self, kn_arena *arena, kiln_dict *part, const char *prefix,
+                               size_t length) {
     for (size_t i = 0; i < self->checkpoint.count; i++) {
         const kn_stored *stored = &self->checkpoint.entries[i];
         if (strncmp(stored->name, prefix, length) == 0)
@@ -189,7 +193,9 @@ static kiln_status suggest_part(const search *self, kn_arena *arena, kn_buffer *
     again.best = &inner;
     kiln_status status = search_part(&again, arena, part, prefix, length);
     if (is_found(&again))
-        kn_buffer_printf(text, "\nthe tensors under '%.*s' are %s; to take it alone, leave the others out with --drop-prefix",
+        kn_buffer_printf(text,
+                         "\nthe tensors under '%.*s' are %s; to take it alone, leave the others "
+                         "out with --drop-prefix",
                          (int)length, prefix, inner.design.network->name);
     kiln_net_free(inner.sketch);
     kiln_dict_free(part);
@@ -201,7 +207,9 @@ static kiln_status refuse(const search *self, kn_arena *arena) {
     describe_misfit(self, &text);
     const kiln_net *nearest = self->best->sketch;
     if (nearest && !kn_binder_faults(&nearest->binder, true))
-        kn_buffer_printf(&text, "\nif the extra tensors play no part in inference, leave them out with --drop-prefix");
+        kn_buffer_printf(
+            &text,
+            "\nif the extra tensors play no part in inference, leave them out with --drop-prefix");
     kiln_status status = suggest_headless(self, &text);
     if (status == KILN_OK)
         status = suggest_part(self, arena, &text);
@@ -261,7 +269,8 @@ static kiln_status run(search *self, kn_arena *arena, kn_notes *notes) {
     return is_found(self) ? note_assumptions(self, notes) : refuse(self, arena);
 }
 
-kiln_status kn_zoo_recognise(const kiln_dict *weights, const kn_clues *clues, kn_notes *notes, kn_match *match) {
+kiln_status kn_zoo_recognise(const kiln_dict *weights, const kn_clues *clues, kn_notes *notes,
+                             kn_match *match) {
     *match = (kn_match){0};
     kn_arena arena = {0};
     search self = {.weights = weights, .clues = *clues, .best = match};

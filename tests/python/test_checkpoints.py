@@ -266,3 +266,13 @@ def test_hub_sources(netkiln, tmp_path, hub, weights):
     assert inspect(netkiln, f"hf:{REPO}", env=env)["format"] == "onnx"
     hub.push(files | {"model.onnx": graph})
     assert inspect(netkiln, f"hf:{REPO}", env=env)["arch"] == "mobilenetv2_035"
+
+
+def test_converting_weights_heeds_the_config(netkiln, tmp_path, weights):
+    target = tmp_path / "converted.npz"
+    partial = {name: value for name, value in weights.items() if name != "conv_head.weight"}
+    failed = netkiln("export", write(tmp_path, partial, CONFIG), "-o", target, expect=1)
+    assert "conv_head.weight" in failed.stderr
+    assert not target.exists()
+    unknown = write(tmp_path, weights, {"architecture": "resnetblur50"})
+    assert "keep config.json" in netkiln("export", unknown, "-o", target).stderr

@@ -206,3 +206,17 @@ def test_the_example(build_dir, tmp_path):
     y = np.maximum(y * w["bn.weight"] + w["bn.bias"], 0).transpose(0, 3, 1, 2)
     y = y.reshape(3, 16, 16, 2, 16, 2).max(axis=(3, 5)).reshape(3, -1)
     assert seeded.error(runtime(out)(x), y @ w["fc.weight"].T + w["fc.bias"]) <= 1e-4
+
+
+def test_tolerance_loosens_only_the_expected_outputs(netkiln, tmp_path):
+    path = tiny_models.unary(tmp_path / "m.onnx", "Relu", ["N", 2])
+    ports = json.loads(netkiln("inspect", path, "--json").stdout)
+    x = np.array([[1.0, 2]], np.float32)
+    arrays = {ports["inputs"][0]["name"]: x, ports["outputs"][0]["name"]: x * np.float32(1.001)}
+    np.savez(tmp_path / "half.npz", **arrays)
+    export = ["export", path, "-o", tmp_path / "out.onnx"]
+    netkiln(*export, "--tolerance=1e-2", expect=2)
+    export += ["--expect", tmp_path / "half.npz"]
+    netkiln(*export, expect=3)
+    report = json.loads(netkiln(*export, "--tolerance=1e-2", "--json").stdout)
+    assert (report["tolerance"], report["expect_tolerance"]) == (1e-4, 1e-2)

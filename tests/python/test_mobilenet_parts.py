@@ -66,3 +66,11 @@ def test_the_other_part_is_accounted_for(netkiln, tmp_path, part, left_out, give
     saved(tmp_path, weights | {"stray.weight": np.zeros(1, np.float32)})
     refusal = netkiln("export", *arguments, "-o", tmp_path / "m.onnx", expect=1).stderr
     assert "1 extra: stray.weight" in refusal
+
+
+def test_sigmoid_scores_are_printed_as_they_are(netkiln, tmp_path):
+    np.save(tmp_path / "x.npy", np.ones((1, 3, 32, 32), np.float32))
+    source = ["zoo:mobilenet_v2", "--set=activation=sigmoid", "--shape=1,3,32,32"]
+    run = netkiln("run", *source, tmp_path / "x.npy", "-o", tmp_path / "y.npz", "--json")
+    best = json.loads(run.stdout)["top"][0][0]["probability"]
+    assert best == pytest.approx(np.load(tmp_path / "y.npz")["probabilities"].max(), rel=1e-5)

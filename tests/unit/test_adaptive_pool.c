@@ -11,8 +11,8 @@ static kiln_net *eager_net(void) {
     return net;
 }
 
-/* One image whose element (r, c) is 3 * rows[r] + columns[c]. The mean of a window of it is the same
- * sum of the two axes' means. */
+/* One image whose element (r, c) is 3 * rows[r] + columns[c]. The mean of a window of it is the
+ * same sum of the two axes' means. */
 static kiln_tensor *image(const double *rows, int height, const double *columns, int width) {
     kiln_tensor *tensor;
     assert_ok(kn_tensor_new(&(kn_type){KILN_FLOAT32, 4, {1, 1, height, width}}, &tensor));

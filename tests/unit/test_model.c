@@ -135,7 +135,8 @@ static kiln_status compare_two_seeds(const char *shape) {
     if (status == KILN_OK)
         status = small_model(2, shape, &second);
     if (status == KILN_OK)
-        status = kiln_model_compare(first, second, KILN_OPTIONS(kiln_compare_options, .threads = 1), &report);
+        status = kiln_model_compare(first, second, KILN_OPTIONS(kiln_compare_options, .threads = 1),
+                                    &report);
     require(status != KILN_OK || strstr(report, "\"matched_by\""), "no divergence in %s", report);
     kiln_string_free(report);
     kiln_model_free(first);
@@ -144,7 +145,13 @@ static kiln_status compare_two_seeds(const char *shape) {
 }
 
 static kiln_status unwrap_in_place(const char *path) {
-    static const char *const names[] = {"state_dict.net.a._orig_mod.w", "state_dict.net.b.w", "ema.a._orig_mod.w", "ema.b.w", "moments.w", "accum.w", "meta.w"};
+    static const char *const names[] = {"state_dict.net.a._orig_mod.w",
+                                        "state_dict.net.b.w",
+                                        "ema.a._orig_mod.w",
+                                        "ema.b.w",
+                                        "moments.w",
+                                        "accum.w",
+                                        "meta.w"};
     kiln_dict *dict;
     KN_TRY(kiln_dict_create(&dict));
     kiln_tensor *tensor = NULL;
@@ -157,7 +164,8 @@ static kiln_status unwrap_in_place(const char *path) {
     kiln_dict_free(dict);
     KN_TRY(status);
     const char *const renames[] = {"b=c", NULL};
-    return kiln_export_weights(path, KILN_OPTIONS(kiln_open_options, .renames = renames), path, NULL, NULL);
+    return kiln_export_weights(path, KILN_OPTIONS(kiln_open_options, .renames = renames), path,
+                               NULL, NULL);
 }
 
 /* Fails each allocation in turn; or, where there are too many for that, ever fewer of them. */
