@@ -38,8 +38,8 @@ KILN_API const char *kiln_plan_device(const kiln_plan *plan);
 KILN_API const char *kiln_plan_isa(const kiln_plan *plan);
 KILN_API int kiln_plan_threads(const kiln_plan *plan);
 
-/* The working memory and worker threads for one run at a time. A forked child may use and free
- * the sessions that were idle at the fork. */
+/* The working memory and worker threads for one run at a time. A forked child may use and free a
+ * session, provided that no thread was using it or its plan at the fork. */
 typedef struct kiln_session kiln_session;
 
 KILN_API kiln_status kiln_session_create(kiln_plan *plan, kiln_session **session);
@@ -50,8 +50,8 @@ KILN_API void kiln_session_free(kiln_session *session);
 KILN_API kiln_status kiln_session_run(kiln_session *session, kiln_tensor *const *inputs,
                                       size_t count);
 
-/* An output of the latest run; NULL past the last one, or if that run failed. The next run reuses
- * the tensor, unless you retain it. */
+/* An output of the latest run; NULL past the last one, or if that run failed. Unless you retain it,
+ * it is valid only until the next run. */
 KILN_API kiln_tensor *kiln_session_output(const kiln_session *session, size_t index);
 
 /* Runs `runs` times in a compiled mode, and gives each step's kernel and median time as a JSON

@@ -164,12 +164,13 @@ kiln_status kn_lower_dense(kn_lowering *lowering, const kn_node *node) {
 }
 
 /* A dense layer over a flattened image is a convolution whose filter covers the image, and so it
- * can read the image channels-last. */
+ * can read the image channels-last. That reorders the sum, so it must not hinge on the layout that
+ * the image happens to have, which can depend on the number of threads. */
 kiln_status kn_lower_flatten_and_dense(kn_lowering *lowering, const kn_node *node) {
     const kn_value *image = node->inputs[X], *flat = node->outputs[0];
     layer dense;
-    if (image->constant || kn_home_of(lowering, image)->plain || image->type.rank < 3 ||
-        flat->type.rank != 2 || flat->type.dims[0] != image->type.dims[0] ||
+    if (image->constant || image->type.rank < 3 || flat->type.rank != 2 ||
+        flat->type.dims[0] != image->type.dims[0] ||
         !describe_dense(kn_sole_reader(flat, lowering->uses), &dense))
         return KILN_OK;
     dense.conv.filter.inputs = kn_channels_of(&image->type);

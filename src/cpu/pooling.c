@@ -66,6 +66,10 @@ static void run_pool(const void *context, int64_t task, int thread) {
 
 static kiln_status add_pool(kn_lowering *lowering, const kn_node *node, kn_window_axis height,
                             kn_window_axis width, const char *kernel) {
+    /* The rounding error of a float32 sum grows with its length; the reference sums in double. */
+    const int64_t longest_sum = 1024;
+    if (node->op->code != KN_OP_MAX_POOL && KN_MAX(height.kernel, width.kernel) > longest_sum)
+        return KILN_OK;
     const kn_type *type = &node->inputs[0]->type;
     pool_step *self = kn_lowering_alloc(lowering, 1, sizeof *self);
     if (!self)

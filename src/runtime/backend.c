@@ -1,6 +1,7 @@
 #include "runtime/backend.h"
 
 #include "base/cpus.h"
+#include "base/subnormals.h"
 #include "base/util.h"
 
 kiln_status kn_device_open(kn_device *device, const kn_backend *backend,
@@ -31,7 +32,9 @@ kiln_status kn_device_lower(kn_device *device, kn_pool *pool, kn_program *progra
         if (!kn_type_is_static(&program->graph->values.items[i]->type))
             return KILN_OK;
     pthread_mutex_lock(&device->lowering);
+    uint64_t mode = kn_flush_subnormals(); /* shared weights must not take one caller's rounding */
     kiln_status status = device->backend->lower(device->state, pool, program);
+    kn_float_mode_set(mode);
     pthread_mutex_unlock(&device->lowering);
     KN_TRY(status);
     program->is_lowered = true;

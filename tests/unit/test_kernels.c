@@ -260,6 +260,15 @@ static void pools(void **state) {
     }
 }
 
+static void a_long_average_stays_accurate(void **state) {
+    (void)state;
+    sketch s = sketch_begin(1);
+    add_output(&s, APPLY(&s, global_average_pool, NULL, add_input(&s, FLOATS(1, 1, 200000))));
+    for (int i = 0; i < 200000; i++)
+        ((float *)s.inputs[0]->data)[i] = 0.1f;
+    check_sketch(&s, NULL);
+}
+
 static void broadcast_arithmetic(void **state) {
     (void)state;
     const kn_op *ops[] = {&kn_op_add, &kn_op_sub, &kn_op_mul, &kn_op_div};
@@ -312,6 +321,7 @@ int main(void) {
         cmocka_unit_test(dense_layers_over_flattened_images),
         cmocka_unit_test(sigmoid_is_accurate_over_its_whole_range),
         cmocka_unit_test(pools),
+        cmocka_unit_test(a_long_average_stays_accurate),
         cmocka_unit_test(broadcast_arithmetic),
         cmocka_unit_test(a_nan_goes_where_the_reference_puts_it),
     };
