@@ -1,4 +1,5 @@
 /* Every kernel, and their table, for the instruction set of the file that includes this one. */
+#include "cpu/kernels/accumulate.inc"
 #include "cpu/kernels/sink.inc"
 
 #include "cpu/kernels/depthwise.inc"

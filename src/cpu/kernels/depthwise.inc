@@ -36,7 +36,7 @@ INLINE void depthwise_vector(const kn_depthwise *job, int width, int stride, int
                 for (int t = 0; t < width; t++) {
                     int p = (x - t) / stride;
                     if (x >= t && (x - t) % stride == 0 && p < KN_DEPTHWISE_PIXELS)
-                        sums[p] = vec_fma(value, taps[t], sums[p]);
+                        sums[p] = vec_accumulate(sums[p], value, taps[t]);
                 }
             }
         }

@@ -11,7 +11,7 @@ INLINE void product_step(vec *sums, int rows, int vectors, const float *const *r
         vec element = vec_splat(row[r][k]);
         UNROLL
         for (int v = 0; v < vectors; v++)
-            sums[r * vectors + v] = vec_fma(element, columns[v], sums[r * vectors + v]);
+            sums[r * vectors + v] = vec_accumulate(sums[r * vectors + v], element, columns[v]);
     }
 }
 
