@@ -76,6 +76,10 @@ foreach(source ${example_sources})
   target_link_libraries(example_${name} PRIVATE netkiln m)
 endforeach()
 
+if(SKBUILD)
+  include(cmake/wheel.cmake)
+endif()
+
 if(KILN_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -13,6 +13,7 @@
 
 #include "netkiln/model.h"
 #include "netkiln/net.h"
+#include "netkiln/program.h"
 #include "netkiln/session.h"
 #include "netkiln/status.h"
 #include "netkiln/tensor.h"

@@ -13,6 +13,13 @@ typedef enum kiln_mode {
     KILN_MODE_REFERENCE = 3, /* the plain kernels */
 } kiln_mode;
 
+/* The arithmetic of float32 layers on a GPU. The CPU has only the first. */
+typedef enum kiln_precision {
+    KILN_PRECISION_FP32 = 0,
+    KILN_PRECISION_TF32 = 1,
+    KILN_PRECISION_FP16 = 2,
+} kiln_precision;
+
 typedef struct kiln_plan_options {
     size_t struct_size;
     const char *device; /* "cpu" by default */
@@ -21,6 +28,7 @@ typedef struct kiln_plan_options {
     /* How many runs the plan is likely to see; 0 for many. With only a few, the fast mode skips the
      * weight transforms that would not pay for themselves, and so starts sooner and is smaller. */
     int64_t expected_runs;
+    kiln_precision precision;
 } kiln_plan_options;
 
 /* A model prepared for a device. It packs each weight on first need and keeps it. Threads may
@@ -53,6 +61,16 @@ KILN_API kiln_status kiln_session_run(kiln_session *session, kiln_tensor *const 
 /* An output of the latest run; NULL past the last one, or if that run failed. Unless you retain it,
  * it is valid only until the next run. */
 KILN_API kiln_tensor *kiln_session_output(const kiln_session *session, size_t index);
+
+/* Makes the run in progress, if there is one, fail with KILN_ERROR_CANCELLED at the next trip of a
+ * loop. Another thread or a signal handler may call it. The session stays usable. */
+KILN_API void kiln_session_cancel(kiln_session *session);
+
+/* A model's assigned parameters belong to the session, and last between runs. A run that fails
+ * leaves them as they were. This gives a copy, which kiln_dict_save can write. */
+KILN_API kiln_status kiln_session_state(const kiln_session *session, kiln_dict **state);
+/* Copies in the parameters that `state` names, all or none. NULL resets every one. */
+KILN_API kiln_status kiln_session_set_state(kiln_session *session, const kiln_dict *state);
 
 /* Runs `runs` times in a compiled mode, and gives each step's kernel and median time as a JSON
  * document. */

@@ -27,6 +27,8 @@ typedef enum kiln_status {
     KILN_ERROR_DOWNLOAD = 7,    /* the model hub cannot be reached, or refuses */
     KILN_ERROR_MEMORY = 8,
     KILN_ERROR_MISMATCH = 9, /* outputs that should agree differ */
+    KILN_ERROR_CANCELLED = 10,
+    KILN_ERROR_DEVICE = 11, /* a GPU, its driver or one of its libraries is missing or fails */
 } kiln_status;
 
 /* The message of this thread's latest failure. It lasts until the thread's next call. */

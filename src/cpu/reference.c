@@ -28,7 +28,7 @@ static kiln_status run_reference(const void *state, const kn_frame *frame) {
 }
 
 kiln_status kn_lower_reference(kn_lowering *lowering, const kn_node *node) {
-    size_t count = (size_t)node->input_count + (size_t)node->op->output_count;
+    size_t count = (size_t)node->input_count + (size_t)node->output_count;
     reference_step *self = kn_lowering_alloc(lowering, 1, sizeof *self);
     kn_slot **slots = kn_lowering_alloc(lowering, count, sizeof *slots);
     if (!self || !slots)
@@ -38,7 +38,7 @@ kiln_status kn_lower_reference(kn_lowering *lowering, const kn_node *node) {
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i] && !node->inputs[i]->constant)
             KN_TRY(kn_read_plain(lowering, node->inputs[i], &slots[i]));
-    for (int i = 0; i < node->op->output_count; i++)
+    for (int i = 0; i < node->output_count; i++)
         KN_TRY(kn_write_plain(lowering, node->outputs[i], &slots[node->input_count + i]));
     for (size_t i = 0; i < count; i++)
         if (slots[i])

@@ -2,9 +2,10 @@
 
 #include "base/util.h"
 #include "formats/detect.h"
-#include "formats/onnx/onnx.h"
 #include "formats/shards.h"
 #include "formats/weights/weights.h"
+
+#define FORMAT(...) (&(const kn_format){__VA_ARGS__})
 
 #define CONVERT "netkiln does not read that format; export the model as ONNX"
 #define SAVE_STATE_DICT "load it in PyTorch, and save its state_dict() or export it as ONNX"
@@ -12,60 +13,61 @@
 
 /* The first row that matches wins. Safetensors leads because it begins with a length, which can
  * look like any short magic number; formats that are known only by their layout come late. */
-static const kn_format formats[] = {
-    {"safetensors", "a safetensors checkpoint", .extension = ".safetensors",
-     .matches = kn_is_safetensors, .read_weights = kn_safetensors_read,
-     .write_weights = kn_safetensors_write},
-    {"npz", "an archive of NumPy arrays", .extension = ".npz", .matches = kn_is_npz,
-     .read_weights = kn_npz_read, .write_weights = kn_npz_write},
-    {"npy", "a NumPy array", .extension = ".npy", .matches = kn_is_npy, .read_weights = kn_npy_read,
-     .write_weights = kn_npy_write},
-    {"mindspore-strategy", "a MindSpore parallel-strategy file",
-     "it holds no weights; name the checkpoint that was saved with it",
-     .matches = kn_is_mindspore_strategy},
-    {"onnx", "an ONNX model", .extension = ".onnx", .matches = kn_is_onnx,
-     .read_graph = kn_onnx_read, .read_outline = kn_onnx_outline, .write_graph = kn_onnx_write},
-    {"jpeg", "a JPEG image", .is_image = true, .matches = kn_is_jpeg},
-    {"png", "a PNG image", .is_image = true, .matches = kn_is_png},
-    {"empty", "empty", FETCH_AGAIN, .matches = kn_is_empty},
-    {"stub", "only a few bytes long", "it is probably truncated, so " FETCH_AGAIN,
-     .matches = kn_is_stub},
-    {"lfs-pointer", "a Git LFS pointer", "run `git lfs pull` to fetch the real file",
-     .matches = kn_is_lfs_pointer},
-    {"html", "an HTML page", "download the file itself and not the page that shows it",
-     .matches = kn_is_html},
-    {"torchscript", "a TorchScript archive", SAVE_STATE_DICT, .matches = kn_is_torchscript},
-    {"torch-export", "a torch.export archive", SAVE_STATE_DICT, .matches = kn_is_torch_export},
-    {"pytorch", "a PyTorch checkpoint", .extension = ".pth", .matches = kn_is_torch,
-     .read_weights = kn_torch_read},
-    {"pdparams", "a Paddle checkpoint or another Python pickle", .extension = ".pdparams",
-     .matches = kn_is_pickle, .read_weights = kn_pdparams_read, .write_weights = kn_pdparams_write},
-    {"zip", "a zip archive", "unpack it first", .matches = kn_is_zip},
-    {"gzip", "a gzip archive", "unpack it first", .matches = kn_is_gzip},
-    {"tar", "a tar archive", "unpack it first", .matches = kn_is_tar},
-    {"hdf5", "an HDF5 file (such as a Keras model)", CONVERT, .matches = kn_is_hdf5},
-    {"gguf", "a GGUF file", CONVERT, .matches = kn_is_gguf},
-    {"tflite", "a TensorFlow Lite model", CONVERT, .matches = kn_is_tflite},
-    {"mindspore-encrypted", "an encrypted MindSpore file",
-     "load it in MindSpore with its key, and save it without one",
-     .matches = kn_is_mindspore_encrypted},
-    {"mindir", "a MindSpore MindIR model", CONVERT, .matches = kn_is_mindir},
-    {"paddle", "a Paddle inference model", CONVERT, .matches = kn_is_paddle_program},
-    {"pdiparams", "the weights of a Paddle inference model", CONVERT,
-     .matches = kn_is_paddle_parameters},
-    {"ckpt", "a MindSpore checkpoint", .extension = ".ckpt", .matches = kn_is_mindspore_checkpoint,
-     .read_weights = kn_ckpt_read, .write_weights = kn_ckpt_write},
-    {"sharded", "the index of a sharded checkpoint", .extension = ".index.json",
-     .matches = kn_is_shard_index, .read_weights = kn_shards_read},
-    {"json", "a JSON document", .matches = kn_is_json},
+static const kn_format *const formats[] = {
+    FORMAT("safetensors", "a safetensors checkpoint", .extension = ".safetensors",
+           .matches = kn_is_safetensors, .read_weights = kn_safetensors_read,
+           .write_weights = kn_safetensors_write),
+    FORMAT("npz", "an archive of NumPy arrays", .extension = ".npz", .matches = kn_is_npz,
+           .read_weights = kn_npz_read, .write_weights = kn_npz_write),
+    FORMAT("npy", "a NumPy array", .extension = ".npy", .matches = kn_is_npy,
+           .read_weights = kn_npy_read, .write_weights = kn_npy_write),
+    FORMAT("mindspore-strategy", "a MindSpore parallel-strategy file",
+           "it holds no weights; name the checkpoint that was saved with it",
+           .matches = kn_is_mindspore_strategy),
+    &kn_onnx_format,
+    FORMAT("jpeg", "a JPEG image", .is_image = true, .matches = kn_is_jpeg),
+    FORMAT("png", "a PNG image", .is_image = true, .matches = kn_is_png),
+    FORMAT("empty", "empty", FETCH_AGAIN, .matches = kn_is_empty),
+    FORMAT("stub", "only a few bytes long", "it is probably truncated, so " FETCH_AGAIN,
+           .matches = kn_is_stub),
+    FORMAT("lfs-pointer", "a Git LFS pointer", "run `git lfs pull` to fetch the real file",
+           .matches = kn_is_lfs_pointer),
+    FORMAT("html", "an HTML page", "download the file itself and not the page that shows it",
+           .matches = kn_is_html),
+    FORMAT("torchscript", "a TorchScript archive", SAVE_STATE_DICT, .matches = kn_is_torchscript),
+    FORMAT("torch-export", "a torch.export archive", SAVE_STATE_DICT,
+           .matches = kn_is_torch_export),
+    FORMAT("pytorch", "a PyTorch checkpoint", .extension = ".pth", .matches = kn_is_torch,
+           .read_weights = kn_torch_read),
+    FORMAT("pdparams", "a Paddle checkpoint or another Python pickle", .extension = ".pdparams",
+           .matches = kn_is_pickle, .read_weights = kn_pdparams_read,
+           .write_weights = kn_pdparams_write),
+    FORMAT("zip", "a zip archive", "unpack it first", .matches = kn_is_zip),
+    FORMAT("gzip", "a gzip archive", "unpack it first", .matches = kn_is_gzip),
+    FORMAT("tar", "a tar archive", "unpack it first", .matches = kn_is_tar),
+    FORMAT("hdf5", "an HDF5 file (such as a Keras model)", CONVERT, .matches = kn_is_hdf5),
+    FORMAT("gguf", "a GGUF file", CONVERT, .matches = kn_is_gguf),
+    FORMAT("tflite", "a TensorFlow Lite model", CONVERT, .matches = kn_is_tflite),
+    FORMAT("mindspore-encrypted", "an encrypted MindSpore file",
+           "load it in MindSpore with its key, and save it without one",
+           .matches = kn_is_mindspore_encrypted),
+    &kn_mindir_format,
+    &kn_paddle_format,
+    &kn_pdiparams_format,
+    FORMAT("ckpt", "a MindSpore checkpoint", .extension = ".ckpt",
+           .matches = kn_is_mindspore_checkpoint, .read_weights = kn_ckpt_read,
+           .write_weights = kn_ckpt_write),
+    FORMAT("sharded", "the index of a sharded checkpoint", .extension = ".index.json",
+           .matches = kn_is_shard_index, .read_weights = kn_shards_read),
+    FORMAT("json", "a JSON document", .matches = kn_is_json),
 };
 
 static const kn_format unknown = {"unknown", "in an unknown format"};
 
 const kn_format *kn_format_of(const kn_file *file) {
     for (size_t i = 0; i < KN_COUNT_OF(formats); i++)
-        if (formats[i].matches(file))
-            return &formats[i];
+        if (formats[i]->matches(file))
+            return formats[i];
     return &unknown;
 }
 
@@ -84,15 +86,15 @@ static bool writes_weights(const kn_format *format) {
 static kiln_status find_writer(const char *path, bool (*suits)(const kn_format *format),
                                const kn_format **format) {
     for (size_t i = 0; i < KN_COUNT_OF(formats); i++) {
-        *format = &formats[i];
-        if (suits(*format) && kn_path_has_extension(path, formats[i].extension))
+        *format = formats[i];
+        if (suits(*format) && kn_path_has_extension(path, formats[i]->extension))
             return KILN_OK;
     }
     *format = NULL;
     kn_error_set("cannot write %s: the extension chooses the format, and must be one of", path);
     for (size_t i = 0; i < KN_COUNT_OF(formats); i++)
-        if (suits(&formats[i]))
-            kn_error_append(" %s", formats[i].extension);
+        if (suits(formats[i]))
+            kn_error_append(" %s", formats[i]->extension);
     return KILN_ERROR_UNSUPPORTED;
 }
 
@@ -110,8 +112,8 @@ kiln_status kn_format_refuse(const kn_file *file, const char *wanted) {
                        wanted);
     kn_error_set("%s is not %s: its contents match none of", file->path, wanted);
     for (size_t i = 0; i < KN_COUNT_OF(formats); i++)
-        if (formats[i].read_graph || formats[i].read_weights)
-            kn_error_append(" %s", formats[i].extension);
+        if (formats[i]->read_graph || formats[i]->read_weights)
+            kn_error_append(" %s", formats[i]->extension);
     return KILN_ERROR_FORMAT;
 }
 

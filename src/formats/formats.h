@@ -51,6 +51,9 @@ typedef struct kn_format {
     kiln_status (*write_weights)(const kiln_dict *weights, kn_writer *writer);
 } kn_format;
 
+/* The formats of models are described in their own folders. */
+extern const kn_format kn_onnx_format, kn_mindir_format, kn_paddle_format, kn_pdiparams_format;
+
 /* By content. Never NULL: the last resort is the format "unknown", which has no functions. */
 const kn_format *kn_format_of(const kn_file *file);
 /* The format that the extension names, which has `write_graph` or `write_weights`. The error for

@@ -2,6 +2,8 @@
 #include "graph/graph.h"
 
 #include "base/memory.h"
+#include "base/util.h"
+#include "graph/control.h"
 
 kiln_status kn_graph_create(const char *name, kn_graph **graph) {
     *graph = kn_alloc(1, sizeof **graph);
@@ -69,8 +71,17 @@ kiln_status kn_graph_add_data(kn_graph *graph, const char *name, const kn_type *
     return status;
 }
 
+kiln_status kn_graph_add_state(kn_graph *graph, const char *name, kiln_tensor *initial,
+                               kn_value **value) {
+    KN_TRY(kn_tensor_give(&graph->arena, kiln_tensor_retain(initial)));
+    KN_TRY(KN_PUSH(&graph->arena, &graph->states, initial));
+    kiln_status status = kn_graph_add_input(graph, name, &initial->type, value);
+    graph->states.count -= status != KILN_OK;
+    return status;
+}
+
 static kiln_status append_node(kn_graph *graph, kn_node draft, kn_arena *scratch,
-                               kn_value **outputs) {
+                               const kn_node **added) {
     kn_call call;
     KN_TRY(kn_node_call(&draft, scratch, &call));
     call.symbols = &graph->symbols;
@@ -79,22 +90,27 @@ static kiln_status append_node(kn_graph *graph, kn_node draft, kn_arena *scratch
     kn_arena *arena = &graph->arena;
     draft.name = kn_arena_strdup(arena, draft.name);
     draft.inputs = kn_arena_copy(arena, draft.inputs, draft.input_count * sizeof *draft.inputs);
-    draft.outputs = kn_arena_alloc(arena, (size_t)draft.op->output_count, sizeof *draft.outputs);
+    draft.outputs = kn_arena_alloc(arena, (size_t)draft.output_count, sizeof *draft.outputs);
     kn_node *node = kn_arena_copy(arena, &draft, sizeof draft);
     if (!node || !node->name || !node->inputs || !node->outputs)
         return KILN_ERROR_MEMORY;
-    for (int i = 0; i < node->op->output_count; i++) {
-        const char *name = i ? kn_arena_printf(arena, "%s:%d", node->name, i) : node->name;
-        KN_TRY(add_value(graph, name, &call.outputs[i].type, &outputs[i]));
-        outputs[i]->producer = node;
-        node->outputs[i] = outputs[i];
+    for (int i = 0; i < kn_node_body_count(node); i++) {
+        const kn_graph *body = kn_node_body(node, i);
+        KN_TRY(kn_arena_defer(arena, kn_graph_release, kn_graph_retain(body)));
+        graph->nesting = KN_MAX(graph->nesting, body->nesting + 1);
     }
+    for (int i = 0; i < node->output_count; i++) {
+        const char *name = i ? kn_arena_printf(arena, "%s:%d", node->name, i) : node->name;
+        KN_TRY(add_value(graph, name, &call.outputs[i].type, &node->outputs[i]));
+        node->outputs[i]->producer = node;
+    }
+    *added = node;
     return KN_PUSH(arena, &graph->nodes, node);
 }
 
-kiln_status kn_graph_add_node(kn_graph *graph, const char *name, const kn_op *op,
-                              const kn_attrs *attrs, kn_value *const *inputs, int input_count,
-                              kn_value **outputs) {
+kiln_status kn_graph_append(kn_graph *graph, const char *name, const kn_op *op,
+                            const kn_attrs *attrs, kn_value *const *inputs, int input_count,
+                            const kn_node **node) {
     while (input_count > 0 && !inputs[input_count - 1])
         input_count--;
     kn_node draft = {
@@ -103,15 +119,26 @@ kiln_status kn_graph_add_node(kn_graph *graph, const char *name, const kn_op *op
         .op = op,
         .attrs = attrs ? *attrs : op->defaults,
         .input_count = input_count,
+        .output_count = kn_op_output_count(op, attrs),
         .inputs = (kn_value **)inputs,
     };
     kn_arena scratch = {0};
     size_t value_count = graph->values.count;
-    kiln_status status = append_node(graph, draft, &scratch, outputs);
+    kiln_status status = append_node(graph, draft, &scratch, node);
     if (status != KILN_OK)
         graph->values.count = value_count;
     kn_arena_free(&scratch);
     return status;
+}
+
+kiln_status kn_graph_add_node(kn_graph *graph, const char *name, const kn_op *op,
+                              const kn_attrs *attrs, kn_value *const *inputs, int input_count,
+                              kn_value **outputs) {
+    const kn_node *node;
+    KN_TRY(kn_graph_append(graph, name, op, attrs, inputs, input_count, &node));
+    for (int i = 0; i < node->output_count; i++)
+        outputs[i] = node->outputs[i];
+    return KILN_OK;
 }
 
 kiln_status kn_graph_add_output(kn_graph *graph, const char *name, kn_value *value) {

@@ -15,6 +15,9 @@ typedef struct kn_value {
     kn_type type;
     struct kn_node *producer; /* NULL for inputs and constants */
     kiln_tensor *constant;    /* NULL for the others */
+    /* Of a small result that shapes and constants decide: all of it, or else some of it. */
+    kiln_tensor *known;
+    const kn_sizes *sizes;
 } kn_value;
 
 typedef struct kn_node {
@@ -22,9 +25,9 @@ typedef struct kn_node {
     const char *name; /* the layer's path, such as "layer1.0.conv1" */
     const kn_op *op;
     kn_attrs attrs;
-    int input_count;
-    kn_value **inputs;  /* NULL leaves an optional input out; the last is never NULL */
-    kn_value **outputs; /* op->output_count of them */
+    int input_count, output_count;
+    kn_value **inputs; /* NULL leaves an optional input out; the last is never NULL */
+    kn_value **outputs;
 } kn_node;
 
 /* Several outputs may name one value, and it may be an input or a constant. */
@@ -41,10 +44,15 @@ typedef struct kn_graph {
     kn_arena arena; /* owns all that the graph points to, and a reference to each constant */
     atomic_int references;
     const char *name;
+    int nesting; /* how deep the bodies of its nodes nest */
     KN_VECTOR(kn_value *) values;
     KN_VECTOR(kn_node *) nodes;
     KN_VECTOR(kn_value *) inputs; /* their names are unique */
     KN_VECTOR(kn_output) outputs; /* and so are theirs */
+    /* The initial values of the states, which are the parameters that a run may assign. A graph has
+     * no effects: its last inputs are the states before a run, and its last outputs are the same
+     * states after it. So no pass can reorder an assignment, or take a state for a constant. */
+    KN_VECTOR(kiln_tensor *) states;
     KN_VECTOR(kn_property) metadata;
     kn_symbols symbols;
     kn_map input_names, output_names, metadata_keys;
@@ -66,10 +74,17 @@ kiln_status kn_graph_add_constant(kn_graph *graph, const char *name, kiln_tensor
 kiln_status kn_graph_add_data(kn_graph *graph, const char *name, const kn_type *type,
                               const void *data, kn_value **value);
 /* Infers the results' types and appends a node; a message names it and its operator. NULL `attrs`
- * are the defaults. `outputs` receives op->output_count values, named after the node. */
+ * are the defaults. `outputs` receives kn_op_output_count values, named after the node. */
 kiln_status kn_graph_add_node(kn_graph *graph, const char *name, const kn_op *op,
                               const kn_attrs *attrs, kn_value *const *inputs, int input_count,
                               kn_value **outputs);
+/* The same, and `*node` is the new node. */
+kiln_status kn_graph_append(kn_graph *graph, const char *name, const kn_op *op,
+                            const kn_attrs *attrs, kn_value *const *inputs, int input_count,
+                            const kn_node **node);
+/* Makes the next input a state, which starts as `initial`. No plain input may follow it. */
+kiln_status kn_graph_add_state(kn_graph *graph, const char *name, kiln_tensor *initial,
+                               kn_value **value);
 kiln_status kn_graph_add_output(kn_graph *graph, const char *name, kn_value *value);
 kiln_status kn_graph_rename(kn_graph *graph, kn_value *value, const char *name);
 /* Adds or replaces. */
@@ -79,6 +94,17 @@ kiln_status kn_graph_set_metadata(kn_graph *graph, const char *key, const char *
 
 /* NULL if the key is absent. */
 const char *kn_graph_metadata(const kn_graph *graph, const char *key);
+/* The number of inputs, and of outputs, that are not states. */
+static inline size_t kn_graph_plain_inputs(const kn_graph *graph) {
+    return graph->inputs.count - graph->states.count;
+}
+static inline size_t kn_graph_plain_outputs(const kn_graph *graph) {
+    return graph->outputs.count - graph->states.count;
+}
+/* The elements of a constant, or of a result that is already known; NULL for any other value. */
+static inline kiln_tensor *kn_value_known(const kn_value *value) {
+    return value->constant ? value->constant : value->known;
+}
 /* NULL for an optional input that is left out. */
 static inline kn_value *kn_node_input(const kn_node *node, int index) {
     return index < node->input_count ? node->inputs[index] : NULL;

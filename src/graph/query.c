@@ -11,7 +11,7 @@ bool kn_node_has_constant_parameters(const kn_node *node) {
 }
 
 kiln_status kn_node_call(const kn_node *node, kn_arena *arena, kn_call *call) {
-    size_t count = (size_t)node->input_count + (size_t)node->op->output_count;
+    size_t count = (size_t)node->input_count + (size_t)node->output_count;
     kn_operand *operands = kn_arena_alloc(arena, count, sizeof *operands);
     if (!operands)
         return KILN_ERROR_MEMORY;
@@ -20,28 +20,26 @@ kiln_status kn_node_call(const kn_node *node, kn_arena *arena, kn_call *call) {
     for (int i = 0; i < node->input_count; i++) {
         const kn_value *input = node->inputs[i];
         if (input)
-            operands[i] = (kn_operand){input->type, input->constant ? input->constant->data : NULL};
+            operands[i] =
+                (kn_operand){input->type, kiln_tensor_data(kn_value_known(input)), input->sizes};
     }
-    for (int i = 0; node->outputs && i < node->op->output_count; i++)
+    for (int i = 0; node->outputs && i < node->output_count; i++)
         call->outputs[i].type = node->outputs[i]->type;
     return KILN_OK;
 }
 
 double kn_node_flops(const kn_node *node) {
-    enum { MOST_INPUTS = 8 }; /* more than any operator that counts operations has */
-    kn_operand inputs[MOST_INPUTS] = {0}, outputs[KN_MAX_OUTPUTS] = {0};
-    bool known = node->op->flops && node->input_count <= MOST_INPUTS;
-    for (int i = 0; known && i < node->input_count; i++) {
-        if (node->inputs[i])
-            inputs[i].type = node->inputs[i]->type;
-        known = kn_type_is_static(&inputs[i].type);
-    }
-    for (int i = 0; known && i < node->op->output_count; i++) {
-        outputs[i].type = node->outputs[i]->type;
-        known = kn_type_is_static(&outputs[i].type);
-    }
-    kn_call call = {node->op, &node->attrs, inputs, outputs, node->input_count};
-    return known ? node->op->flops(&call) : 0;
+    bool known = node->op->flops != NULL;
+    for (int i = 0; known && i < node->input_count; i++)
+        known = !node->inputs[i] || kn_type_is_static(&node->inputs[i]->type);
+    for (int i = 0; known && i < node->output_count; i++)
+        known = kn_type_is_static(&node->outputs[i]->type);
+    kn_arena scratch = {0};
+    kn_call call;
+    known = known && kn_node_call(node, &scratch, &call) == KILN_OK;
+    double flops = known ? node->op->flops(&call) : 0;
+    kn_arena_free(&scratch);
+    return flops;
 }
 
 kn_uses *kn_graph_uses(const kn_graph *graph, kn_arena *arena) {
@@ -70,7 +68,7 @@ kn_uses *kn_graph_uses(const kn_graph *graph, kn_arena *arena) {
 }
 
 bool kn_node_is_live(const kn_node *node, const kn_uses *uses) {
-    for (int i = 0; i < node->op->output_count; i++)
+    for (int i = 0; i < node->output_count; i++)
         if (uses[node->outputs[i]->id].count)
             return true;
     return false;

@@ -18,13 +18,14 @@ kiln_status kn_rewrite_inputs(kn_rewriter *rewriter, const kn_node *node, kn_val
 }
 
 kiln_status kn_rewrite_keep(kn_rewriter *rewriter, const kn_node *node) {
-    kn_value **inputs, *outputs[KN_MAX_OUTPUTS];
+    kn_value **inputs;
+    const kn_node *kept;
     KN_TRY(kn_rewrite_inputs(rewriter, node, &inputs));
-    KN_TRY(kn_graph_add_node(rewriter->target, node->name, node->op, &node->attrs, inputs,
-                             node->input_count, outputs));
-    for (int i = 0; i < node->op->output_count; i++) {
-        KN_TRY(kn_graph_rename(rewriter->target, outputs[i], node->outputs[i]->name));
-        kn_rewrite_map(rewriter, node->outputs[i], outputs[i]);
+    KN_TRY(kn_graph_append(rewriter->target, node->name, node->op, &node->attrs, inputs,
+                           node->input_count, &kept));
+    for (int i = 0; i < node->output_count; i++) {
+        KN_TRY(kn_graph_rename(rewriter->target, kept->outputs[i], node->outputs[i]->name));
+        kn_rewrite_map(rewriter, node->outputs[i], kept->outputs[i]);
     }
     return KILN_OK;
 }
@@ -43,9 +44,15 @@ static kiln_status copy_header(kn_rewriter *rewriter, const kn_rewrite_options *
                                      source->metadata.items[i].value));
     for (size_t i = 0; i < source->inputs.count; i++) {
         const kn_value *input = source->inputs.items[i];
-        KN_TRY(kn_graph_add_input(target, input->name,
-                                  options->input_types ? &options->input_types[i] : &input->type,
-                                  &rewriter->mapped[input->id]));
+        kn_value **mapped = &rewriter->mapped[input->id];
+        size_t plain = kn_graph_plain_inputs(source);
+        if (i >= plain)
+            KN_TRY(
+                kn_graph_add_state(target, input->name, source->states.items[i - plain], mapped));
+        else
+            KN_TRY(kn_graph_add_input(
+                target, input->name, options->input_types ? &options->input_types[i] : &input->type,
+                mapped));
     }
     return KILN_OK;
 }

@@ -56,11 +56,13 @@ static kiln_status run_node(kn_arena *arena, kn_eager *eager, trace *self, const
         else if (input)
             inputs[i].tensor = self->values[input->id].tensor;
     }
-    kiln_tensor *outputs[KN_MAX_OUTPUTS];
+    kiln_tensor **outputs = kn_arena_alloc(arena, (size_t)node->output_count, sizeof *outputs);
+    if (!outputs)
+        return KILN_ERROR_MEMORY;
     KN_TRY(kn_eager_apply(eager, node->name, node->op, &node->attrs, inputs, node->input_count,
                           outputs));
     kiln_status status = KILN_OK;
-    for (int i = 0; i < node->op->output_count; i++) {
+    for (int i = 0; i < node->output_count; i++) {
         keep(self, node->outputs[i], outputs[i]);
         if (kn_tensor_give(arena, outputs[i]) != KILN_OK)
             status = KILN_ERROR_MEMORY;
@@ -75,7 +77,7 @@ static kiln_status record(kn_arena *arena, const kn_side *side, int threads, tra
         return KILN_ERROR_MEMORY;
     for (size_t i = 0; i < input_count; i++)
         types[i] = side->inputs[i]->type;
-    KN_TRY(kn_specialize(side->graph, types, NULL, &self->graph));
+    KN_TRY(kn_retype(side->graph, types, NULL, &self->graph));
     KN_TRY(kn_arena_defer(arena, kn_graph_release, self->graph));
     const kn_graph *graph = self->graph;
     self->uses = kn_graph_uses(graph, arena);
@@ -152,7 +154,7 @@ static void mark_astray(trace *self, const bool *differs) {
     for (size_t i = graph->nodes.count; i-- > 0;) {
         const kn_node *node = graph->nodes.items[i];
         bool is_astray = false;
-        for (int k = 0; k < node->op->output_count; k++)
+        for (int k = 0; k < node->output_count; k++)
             is_astray = is_astray || self->values[node->outputs[k]->id].is_astray;
         for (int k = 0; is_astray && k < node->input_count; k++)
             suspect(self, node->inputs[k]);

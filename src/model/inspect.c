@@ -170,7 +170,7 @@ static kiln_status size_graph(findings *self) {
             return KILN_OK;
     }
     kn_graph *sized;
-    kiln_status status = kn_specialize(graph, types, NULL, &sized);
+    kiln_status status = kn_retype(graph, types, NULL, &sized);
     if (status != KILN_OK) /* a model need not accept a batch of one */
         return status == KILN_ERROR_MEMORY ? status : KILN_OK;
     self->sized = sized;

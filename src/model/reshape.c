@@ -108,7 +108,7 @@ static kiln_status specialize(request *self, const kiln_open_options *options, k
     if (options->batch)
         KN_TRY(apply_batch(self, options->batch));
     KN_TRY(spread_symbols(self));
-    KN_TRY_IN(kn_specialize(graph, self->types, &self->symbols, target),
+    KN_TRY_IN(kn_retype(graph, self->types, &self->symbols, target),
               "the model does not accept the shape that was asked for");
     return KILN_OK;
 }

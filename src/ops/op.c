@@ -12,7 +12,7 @@ static const kn_op *const operators[KN_OP_COUNT] = {
 
 const kn_op *kn_op_find(const char *name) {
     for (int i = 0; i < KN_OP_COUNT; i++)
-        if (strcmp(operators[i]->name, name) == 0)
+        if (operators[i]->reference && strcmp(operators[i]->name, name) == 0)
             return operators[i];
     return NULL;
 }
@@ -41,16 +41,16 @@ kiln_status kn_call_infer(const kn_call *call) {
     int required = op->max_inputs == KN_VARIADIC ? call->input_count : 0;
     for (int i = 0; i < op->min_inputs || i < required; i++)
         KN_REQUIRE(kn_call_has(call, i), KILN_ERROR_TYPE, "input %d is missing", i);
-    for (int i = 0; i < op->output_count; i++)
+    for (int i = 0; i < kn_call_output_count(call); i++)
         call->outputs[i] = (kn_operand){0};
     KN_TRY(op->infer(call));
-    for (int i = 0; i < op->output_count; i++)
+    for (int i = 0; i < kn_call_output_count(call); i++)
         KN_TRY(kn_type_check_size(&call->outputs[i].type));
     return KILN_OK;
 }
 
 kiln_status kn_call_reference(const kn_call *call) {
-    for (int i = 0; i < call->op->output_count; i++)
+    for (int i = 0; i < kn_call_output_count(call); i++)
         if (kn_type_count(&call->outputs[i].type) > 0)
             return call->op->reference(call);
     return KILN_OK;
@@ -61,7 +61,7 @@ static kiln_status evaluate(const kn_call *call, kiln_tensor *first_input, kiln_
     /* A reshaped weight stays mapped. */
     if (call->op->is_view)
         return kn_tensor_view(&call->outputs[0].type, first_input, outputs);
-    for (int i = 0; i < call->op->output_count; i++) {
+    for (int i = 0; i < kn_call_output_count(call); i++) {
         KN_TRY(kn_tensor_new(&call->outputs[i].type, &outputs[i]));
         call->outputs[i].data = outputs[i]->data;
     }
@@ -70,17 +70,19 @@ static kiln_status evaluate(const kn_call *call, kiln_tensor *first_input, kiln_
 
 kiln_status kn_op_evaluate(const kn_op *op, const kn_attrs *attrs, kiln_tensor *const *inputs,
                            int input_count, kiln_tensor **outputs) {
-    memset(outputs, 0, (size_t)op->output_count * sizeof *outputs);
-    kn_operand results[KN_MAX_OUTPUTS], *operands = kn_alloc((size_t)input_count, sizeof *operands);
+    int output_count = kn_op_output_count(op, attrs);
+    memset(outputs, 0, (size_t)output_count * sizeof *outputs);
+    kn_operand *operands = kn_alloc((size_t)input_count + (size_t)output_count, sizeof *operands);
     if (!operands)
         return KILN_ERROR_MEMORY;
     for (int i = 0; i < input_count; i++)
         if (inputs[i])
             operands[i] = (kn_operand){inputs[i]->type, inputs[i]->data};
-    kn_call call = {op, attrs ? attrs : &op->defaults, operands, results, input_count};
+    kn_call call = {op, attrs ? attrs : &op->defaults, operands, operands + input_count,
+                    input_count};
     kiln_status status = evaluate(&call, input_count ? inputs[0] : NULL, outputs);
     kn_free(operands);
-    for (int i = 0; status != KILN_OK && i < op->output_count; i++) {
+    for (int i = 0; status != KILN_OK && i < output_count; i++) {
         kiln_tensor_release(outputs[i]);
         outputs[i] = NULL;
     }

@@ -13,12 +13,22 @@ typedef enum kn_op_code {
     KN_OP_COUNT
 } kn_op_code;
 
+/* A short list of integers, some of which may be dynamic dimensions, as a Shape gives. */
+typedef struct kn_sizes {
+    int count;
+    unsigned dynamic; /* a bit for each element that is a symbol or KN_DIM_UNKNOWN */
+    int64_t at[KN_MAX_RANK];
+} kn_sizes;
+
 /* An operator's view of one input or output. */
 typedef struct kn_operand {
     kn_type type; /* the element type is KILN_DTYPE_NONE for an optional input that is left out */
     /* A kernel always has it. A type rule has it only for inputs whose value is already known. An
      * input's need not be aligned. */
     void *data;
+    /* For a type rule: what is known of an integer list without `data`. Read it by kn_read_sizes.
+     */
+    const kn_sizes *sizes;
 } kn_operand;
 
 /* One use of an operator. */
@@ -26,19 +36,20 @@ typedef struct kn_call {
     const struct kn_op *op;
     const kn_attrs *attrs;
     const kn_operand *inputs;
-    kn_operand *outputs; /* op->output_count of them */
+    kn_operand *outputs; /* kn_op_output_count of them */
     int input_count;
     const kn_symbols *symbols; /* names dimensions in messages; may be NULL */
 } kn_call;
 
 #define KN_VARIADIC INT32_MAX
-/* The most outputs of any operator in the list. */
-#define KN_MAX_OUTPUTS 1
+#define KN_MOST_OUTPUTS 65536
 
 typedef struct kn_op {
     kn_op_code code;
     const char *name; /* ONNX's */
     int min_inputs, max_inputs, output_count;
+    /* In place of `output_count`, where the attributes decide: from 1 to KN_MOST_OUTPUTS. */
+    int (*count_outputs)(const kn_attrs *attrs);
     const kn_attr *attrs; /* NULL if there are none */
     kn_attrs defaults;
     /* Checks everything that the kernel relies on, and sets the outputs' types. With static types
@@ -60,7 +71,8 @@ typedef struct kn_op {
 #include "ops/list.inc"
 #undef KN_OP
 
-/* By ONNX's name; NULL if there is none. */
+/* By ONNX's name; NULL if there is none. It does not find If, While or Call, which have bodies in
+ * place of a kernel. */
 const kn_op *kn_op_find(const char *name);
 const kn_attr *kn_op_find_attr(const kn_op *op, const char *name);
 
@@ -69,6 +81,15 @@ const kn_attr *kn_op_find_attr(const kn_op *op, const char *name);
 
 static inline kn_attrs kn_op_defaults(const kn_op *op) {
     return op->defaults;
+}
+
+/* NULL `attrs` are the defaults. */
+static inline int kn_op_output_count(const kn_op *op, const kn_attrs *attrs) {
+    return op->count_outputs ? op->count_outputs(attrs ? attrs : &op->defaults) : op->output_count;
+}
+
+static inline int kn_call_output_count(const kn_call *call) {
+    return kn_op_output_count(call->op, call->attrs);
 }
 
 static inline bool kn_call_has(const kn_call *call, int input) {

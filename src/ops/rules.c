@@ -47,6 +47,18 @@ kiln_status kn_read_ints(const kn_call *call, int input, kn_ints *list, bool *kn
     return KILN_OK;
 }
 
+kiln_status kn_read_sizes(const kn_call *call, int input, kn_sizes *sizes) {
+    kn_ints list;
+    bool known;
+    KN_TRY(kn_read_ints(call, input, &list, &known));
+    *sizes = (kn_sizes){list.count, known ? 0 : (1u << list.count) - 1};
+    for (int i = 0; i < list.count; i++)
+        sizes->at[i] = known ? list.at[i] : KN_DIM_UNKNOWN;
+    if (!known && call->inputs[input].sizes)
+        *sizes = *call->inputs[input].sizes;
+    return KILN_OK;
+}
+
 kiln_status kn_axis_mask(const kn_ints *axes, int rank, unsigned *mask) {
     *mask = 0;
     for (int i = 0; i < axes->count; i++) {

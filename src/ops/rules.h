@@ -27,6 +27,8 @@ kiln_status kn_resolve_axis(int64_t axis, int rank, int *resolved);
 /* Reads an input that is a short int64 list. One that is left out is an empty list. Where its
  * value is not known yet, `*known` is false and only the count is set. */
 kiln_status kn_read_ints(const kn_call *call, int input, kn_ints *list, bool *known);
+/* The same for a list of sizes, such as a new shape, of which some elements may be known. */
+kiln_status kn_read_sizes(const kn_call *call, int input, kn_sizes *sizes);
 /* A list of distinct axes as a bit for each. */
 kiln_status kn_axis_mask(const kn_ints *axes, int rank, unsigned *mask);
 

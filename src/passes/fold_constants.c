@@ -15,7 +15,8 @@ static kiln_status fold(kn_rewriter *rewriter, const kn_node *node, kn_value *co
     kn_arena *scratch = &rewriter->scratch;
     kiln_tensor **tensors = kn_arena_alloc(scratch, (size_t)node->input_count, sizeof *tensors);
     kiln_tensor *types = kn_arena_alloc(scratch, (size_t)node->input_count, sizeof *types);
-    if (!tensors || !types)
+    kiln_tensor **results = kn_arena_alloc(scratch, (size_t)node->output_count, sizeof *results);
+    if (!tensors || !types || !results)
         return KILN_ERROR_MEMORY;
     for (int i = 0; i < node->input_count; i++) {
         if (!inputs[i])
@@ -23,11 +24,10 @@ static kiln_status fold(kn_rewriter *rewriter, const kn_node *node, kn_value *co
         types[i].type = inputs[i]->type; /* a stand-in with no data, which is never retained */
         tensors[i] = inputs[i]->constant ? inputs[i]->constant : &types[i];
     }
-    kiln_tensor *results[KN_MAX_OUTPUTS];
     KN_TRY_IN(kn_op_evaluate(node->op, &node->attrs, tensors, node->input_count, results),
               KN_NODE_FORMAT, node->name, node->op->name);
     kiln_status status = KILN_OK;
-    for (int i = 0; i < node->op->output_count; i++) {
+    for (int i = 0; i < node->output_count; i++) {
         const kn_value *output = node->outputs[i];
         if (status == KILN_OK)
             status = kn_graph_add_constant(rewriter->target, output->name, results[i],
@@ -48,8 +48,8 @@ static kiln_status fold_rule(kn_rewriter *rewriter, const kn_node *node) {
                                      : kn_rewrite_keep(rewriter, node);
 }
 
-kiln_status kn_specialize(const kn_graph *source, const kn_type *input_types,
-                          const kn_symbols *symbols, kn_graph **target) {
+kiln_status kn_retype(const kn_graph *source, const kn_type *input_types, const kn_symbols *symbols,
+                      kn_graph **target) {
     kn_rewrite_options options = {fold_rule, .input_types = input_types, .symbols = symbols};
     kn_graph *folded;
     *target = NULL;
@@ -61,5 +61,5 @@ kiln_status kn_specialize(const kn_graph *source, const kn_type *input_types,
 }
 
 kiln_status kn_fold_constants(const kn_graph *source, kn_graph **target) {
-    return kn_specialize(source, NULL, NULL, target);
+    return kn_retype(source, NULL, NULL, target);
 }

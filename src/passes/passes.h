@@ -13,8 +13,8 @@ kiln_status kn_fold_constants(const kn_graph *source, kn_graph **target);
 /* Gives the inputs other types and folds constants as it goes, so that shape arithmetic is settled
  * before the nodes that depend on it are checked. The types' symbols are those of `symbols`, or of
  * the source if that is NULL. */
-kiln_status kn_specialize(const kn_graph *source, const kn_type *input_types,
-                          const kn_symbols *symbols, kn_graph **target);
+kiln_status kn_retype(const kn_graph *source, const kn_type *input_types, const kn_symbols *symbols,
+                      kn_graph **target);
 
 /* Moves each batch normalisation into the weights of the Conv or Gemm before it, where those are
  * constant and nothing else reads the value between. It changes rounding. */

@@ -76,12 +76,12 @@ static kiln_status build_graph(eager_call *call, kn_graph *graph, kiln_tensor **
             KN_TRY(kn_graph_add_input(graph, name, &tensor->type, &values[i]));
         }
     }
-    kn_value *results[KN_MAX_OUTPUTS];
-    KN_TRY(kn_graph_add_node(graph, call->name, call->op, call->attrs, values, call->input_count,
-                             results));
-    for (int i = 0; i < call->op->output_count; i++) {
+    const kn_node *node;
+    KN_TRY(kn_graph_append(graph, call->name, call->op, call->attrs, values, call->input_count,
+                           &node));
+    for (int i = 0; i < node->output_count; i++) {
         (void)snprintf(name, sizeof name, "%d", i);
-        KN_TRY(kn_graph_add_output(graph, name, results[i]));
+        KN_TRY(kn_graph_add_output(graph, name, node->outputs[i]));
     }
     return KILN_OK;
 }
@@ -112,7 +112,8 @@ static kiln_status apply_tuned(kn_executor *executor, eager_call *call) {
 kiln_status kn_executor_apply(kn_executor *executor, const char *name, const kn_op *op,
                               const kn_attrs *attrs, const kn_eager_input *inputs, int input_count,
                               kiln_tensor **outputs) {
-    memset(outputs, 0, (size_t)op->output_count * sizeof *outputs);
+    int output_count = kn_op_output_count(op, attrs);
+    memset(outputs, 0, (size_t)output_count * sizeof *outputs);
     bool all_constant = true;
     for (int i = 0; i < input_count; i++)
         all_constant = all_constant && (!inputs[i].tensor || inputs[i].is_constant);
@@ -121,7 +122,7 @@ kiln_status kn_executor_apply(kn_executor *executor, const char *name, const kn_
     eager_call call = {name, op, attrs, inputs, input_count, outputs};
     kiln_status status = plain ? apply_reference(&call) : apply_tuned(executor, &call);
     kn_arena_free(&call.scratch);
-    for (int i = 0; status != KILN_OK && i < op->output_count; i++) {
+    for (int i = 0; status != KILN_OK && i < output_count; i++) {
         kiln_tensor_release(outputs[i]);
         outputs[i] = NULL;
     }

@@ -20,7 +20,7 @@ typedef struct kn_eager_input {
     bool is_constant;
 } kn_eager_input;
 
-/* Gives op->output_count new tensors. If every input is constant the plain kernel runs, as in
+/* Gives kn_op_output_count new tensors. If every input is constant the plain kernel runs, as in
  * constant folding, and the caller should treat the results as constant too. NULL `attrs` are the
  * defaults. A message names the node, as kn_graph_add_node's does. */
 kiln_status kn_eager_apply(kn_eager *eager, const char *name, const kn_op *op,

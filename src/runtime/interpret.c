@@ -15,16 +15,17 @@ typedef struct interpreter {
 static kiln_status run_node(interpreter *self, const kn_node *node) {
     kn_eager_input *inputs =
         kn_arena_alloc(&self->scratch, (size_t)node->input_count, sizeof *inputs);
-    if (!inputs)
+    kiln_tensor **outputs =
+        kn_arena_alloc(&self->scratch, (size_t)node->output_count, sizeof *outputs);
+    if (!inputs || !outputs)
         return KILN_ERROR_MEMORY;
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i])
             inputs[i] = (kn_eager_input){self->tensors[node->inputs[i]->id],
                                          node->inputs[i]->constant != NULL};
-    kiln_tensor *outputs[KN_MAX_OUTPUTS];
     KN_TRY(kn_executor_apply(self->executor, node->name, node->op, &node->attrs, inputs,
                              node->input_count, outputs));
-    for (int i = 0; i < node->op->output_count; i++)
+    for (int i = 0; i < node->output_count; i++)
         self->tensors[node->outputs[i]->id] = outputs[i];
     for (int i = 0; i < node->input_count; i++) {
         const kn_value *input = node->inputs[i];

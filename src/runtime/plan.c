@@ -72,7 +72,7 @@ static kiln_status make_program(kiln_plan *plan, kn_pool *pool, kiln_tensor *con
     for (size_t i = 0; i < plan->graph->inputs.count; i++)
         types[i] = inputs[i]->type;
     kn_graph *graph;
-    kiln_status status = kn_specialize(plan->graph, types, NULL, &graph);
+    kiln_status status = kn_retype(plan->graph, types, NULL, &graph);
     kn_free(types);
     KN_TRY(status);
     status = kn_program_create(graph, program);

@@ -55,11 +55,11 @@ static bool has(const draft *self, const char *attribute) {
 static kiln_status finish(const draft *self, const kn_op *op, const kn_attrs *attrs,
                           kn_value *const *inputs, int input_count) {
     kn_graph *target = self->rewriter->target;
-    kn_value *outputs[KN_MAX_OUTPUTS];
-    KN_TRY(kn_graph_add_node(target, self->node->name, op, attrs, inputs, input_count, outputs));
-    for (int i = 0; i < op->output_count; i++) {
-        KN_TRY(kn_graph_rename(target, outputs[i], self->node->outputs[i]->name));
-        kn_rewrite_map(self->rewriter, self->node->outputs[i], outputs[i]);
+    const kn_node *added;
+    KN_TRY(kn_graph_append(target, self->node->name, op, attrs, inputs, input_count, &added));
+    for (int i = 0; i < added->output_count; i++) {
+        KN_TRY(kn_graph_rename(target, added->outputs[i], self->node->outputs[i]->name));
+        kn_rewrite_map(self->rewriter, self->node->outputs[i], added->outputs[i]);
     }
     return KILN_OK;
 }

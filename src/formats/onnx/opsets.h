@@ -45,11 +45,11 @@ const kn_onnx_inert *kn_onnx_find_inert(const char *op, const char *name, int op
 /* Whether the reader knows the operator: one of the graph's, or one that it dissolves. */
 bool kn_onnx_is_supported(const char *op);
 /* Adds what a node of a file at `opset` means to the graph. `inputs` has room for
- * KN_ONNX_MOVED_INPUTS more than the node has. An output that netkiln does not compute is left as
- * it was. */
+ * KN_ONNX_MOVED_INPUTS more than the node has. `outputs` has room for those of the node, and one
+ * that netkiln does not compute is left as it was. */
 enum { KN_ONNX_MOVED_INPUTS = 3 };
 kiln_status kn_onnx_upgrade(kn_graph *graph, const kn_onnx_node *node, int opset, kn_value **inputs,
-                            kn_value *outputs[KN_MAX_OUTPUTS]);
+                            kn_value **outputs);
 /* The same graph in nodes that `opset` can express, once moved inputs are written as attributes. */
 kiln_status kn_onnx_downgrade(const kn_graph *graph, int opset, kn_graph **result);
 

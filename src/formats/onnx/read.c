@@ -123,10 +123,10 @@ static kiln_status add_node(reader *self, const kn_onnx_node *node) {
         KN_TRY_IN(add_constant_node(self, node), KN_NODE_FORMAT, node->name, node->op);
         return KILN_OK;
     }
-    kn_value *outputs[KN_MAX_OUTPUTS] = {0};
+    kn_value **outputs = kn_arena_alloc(&self->arena, node->outputs.count, sizeof *outputs);
     kn_value **inputs =
         kn_arena_alloc(&self->arena, node->inputs.count + KN_ONNX_MOVED_INPUTS, sizeof *inputs);
-    if (!inputs)
+    if (!inputs || !outputs)
         return KILN_ERROR_MEMORY;
     for (size_t i = 0; i < node->inputs.count; i++)
         if (*node->inputs.items[i])
@@ -134,7 +134,7 @@ static kiln_status add_node(reader *self, const kn_onnx_node *node) {
                       node->op);
     size_t first_new = self->graph->values.count;
     KN_TRY(kn_onnx_upgrade(self->graph, node, self->model.opset, inputs, outputs));
-    for (size_t i = 0; i < KN_MIN(node->outputs.count, KN_MAX_OUTPUTS); i++) {
+    for (size_t i = 0; i < node->outputs.count; i++) {
         const char *name = node->outputs.items[i];
         if (!outputs[i] || !*name)
             continue;

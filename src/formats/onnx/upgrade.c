@@ -227,7 +227,7 @@ static kiln_status add_old_softmax(draft *self, kn_value **outputs) {
 }
 
 kiln_status kn_onnx_upgrade(kn_graph *graph, const kn_onnx_node *node, int opset, kn_value **inputs,
-                            kn_value *outputs[KN_MAX_OUTPUTS]) {
+                            kn_value **outputs) {
     const kn_op *op = is_dropout(node->op) ? &kn_op_identity : kn_op_find(node->op);
     draft self = {graph, node, opset, op, kn_op_defaults(op), inputs, (int)node->inputs.count};
     KN_TRY_IN(prepare(&self), KN_NODE_FORMAT, node->name, node->op);
@@ -237,5 +237,9 @@ kiln_status kn_onnx_upgrade(kn_graph *graph, const kn_onnx_node *node, int opset
     }
     if ((op == &kn_op_softmax || op == &kn_op_log_softmax) && opset < SOFTMAX_ON_ONE_AXIS)
         return add_old_softmax(&self, outputs);
-    return kn_graph_add_node(graph, node->name, op, &self.attrs, inputs, self.input_count, outputs);
+    const kn_node *added;
+    KN_TRY(kn_graph_append(graph, node->name, op, &self.attrs, inputs, self.input_count, &added));
+    for (size_t i = 0; i < KN_MIN(node->outputs.count, (size_t)added->output_count); i++)
+        outputs[i] = added->outputs[i];
+    return KILN_OK;
 }

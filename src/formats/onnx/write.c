@@ -137,7 +137,7 @@ static kiln_status put_node_name(exporter *self, const char *wanted, const kn_op
 static kiln_status put_node(exporter *self, const kn_node *node) {
     kn_pb_mark mark = kn_pb_begin(&self->out, ONNX_GRAPH_NODE);
     KN_TRY_IN(put_inputs(self, node), KN_NODE_FORMAT, node->name, node->op->name);
-    for (int i = 0; i < node->op->output_count; i++) {
+    for (int i = 0; i < node->output_count; i++) {
         const char *name;
         KN_TRY(name_value(self, node->outputs[i], &name));
         kn_pb_put_text(&self->out, ONNX_NODE_OUTPUT, name);
