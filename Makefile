@@ -17,9 +17,12 @@ MINDSPORE_PYTHON ?=
 export PYTHON TORCH_PYTHON PADDLE_PYTHON MINDSPORE_PYTHON
 configure = cmake -S . -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
 run_ctest = ctest --output-on-failure --no-tests=error --parallel $$(nproc)
+# A file's tests stay in one process, since they share its fixtures.
+run_pytest = $(VENV)/bin/python -m pytest $$($(VENV)/bin/python -c 'import xdist' 2>/dev/null && \
+	echo --numprocesses=auto --maxprocesses=8 --dist=loadfile)
 
 .PHONY: all demo test lint sanitize bench test-interop test-neon test-avx512 clean help test-tools
-.PHONY: bench-startup bench-export bench-tools
+.PHONY: bench-startup bench-export bench-tools lint-tools
 # Ninja already uses every core, and two package installations cannot run at once.
 .NOTPARALLEL:
 
@@ -41,11 +44,13 @@ test: test-tools ## run the C and Python tests; needs no model hub
 	@$(configure) -B $(BUILD) -DKILN_BUILD_TESTS=ON
 	@cmake --build $(BUILD)
 	cd $(BUILD) && $(run_ctest)
-	KILN_BUILD=$(BUILD) $(VENV)/bin/python -m pytest $(PYTEST_FLAGS)
+	KILN_BUILD=$(BUILD) $(run_pytest) $(PYTEST_FLAGS)
 
-lint: ## check formatting, static analysis, types and the order of the folders
+lint-tools:
 	@scripts/install-packages.sh build test python lint
 	@scripts/make-venv.sh $(VENV) test lint
+
+lint: lint-tools ## check formatting, static analysis, types and the order of the folders
 	@$(configure) -B $(BUILD) -DKILN_BUILD_TESTS=ON
 	@scripts/lint.sh $(BUILD) $(VENV)
 
@@ -54,7 +59,8 @@ sanitize: test-tools ## run the tests under AddressSanitizer and UndefinedBehavi
 	@$(configure) -B $(BUILD)-asan -DKILN_BUILD_TESTS=ON -DKILN_SANITIZE=address,undefined
 	@cmake --build $(BUILD)-asan
 	cd $(BUILD)-asan && $(run_ctest)
-	KILN_BUILD=$(BUILD)-asan $(VENV)/bin/python -m pytest -m "not library" $(PYTEST_FLAGS)
+	KILN_BUILD=$(BUILD)-asan $(run_pytest) -m "not library" \
+		$$(sed '/^#/d; s|^|--deselect=tests/python/|' scripts/unsanitized.txt) $(PYTEST_FLAGS)
 
 test-neon: ## run the NEON kernels under qemu; on an Arm machine, the AVX2 ones
 	@scripts/test-cross.sh $(BUILD)-cross $(CMAKE_FLAGS)

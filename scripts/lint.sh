@@ -15,18 +15,23 @@ check() {
 }
 
 check_format() {
-    find cli examples include src tests \( -name '*.[ch]' -o -name '*.inc' \) \
+    find . \( -path './build*' -o -path "./$build*" -o -path './.?*' \) -prune -o \
+        \( -name '*.[ch]' -o -name '*.inc' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp' \) \
         -exec clang-format --dry-run --Werror {} +
 }
 
-# Each file's findings are printed in one piece, and a clean file prints nothing.
+# Each file's findings are printed in one piece, and a clean file prints nothing. Following paths
+# is nearly all of the cost, so each function has a budget, and tests, whose every path runs under
+# the sanitizers, get only the other checks.
 check_tidy() {
     # shellcheck disable=SC2016 # the inner shell expands these
     "$python" -c 'import json, sys; print(*{c["file"] for c in json.load(sys.stdin)}, sep="\n")' \
-        <"$build/compile_commands.json" |
-        xargs -d '\n' -n 1 -P "$(nproc)" sh -c \
-            'found=$(clang-tidy --quiet -p "$0" "$1" 2>&1) || { printf "%s\n" "$found"; exit 1; }' \
-            "$build"
+        <"$build/compile_commands.json" | grep -v "^$(cd "$build" && pwd)/" |
+        xargs -d '\n' -n 1 -P "$(nproc)" sh -c '
+            case $1 in "$PWD"/tests/*) fewer="-clang-analyzer-*" ;; *) fewer= ;; esac
+            found=$(clang-tidy --quiet --checks="$fewer" -p "$0" "$1" --extra-arg=-Xclang \
+                --extra-arg=-analyzer-config --extra-arg=-Xclang --extra-arg=max-nodes=40000 2>&1) ||
+                { printf "%s\n" "$found"; exit 1; }' "$build"
 }
 
 check includes "$python" scripts/check_includes.py
