@@ -2,13 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/buffer.h"
 #include "base/memory.h"
 
 static kiln_status map_descriptor(int descriptor, kn_file *file) {
@@ -63,6 +64,7 @@ void kn_file_release(void *file) {
         return;
     if (self->size)
         munmap((void *)self->data, self->size);
+    kn_arena_free(&self->notes.arena);
     kn_free(self->path);
     kn_free(self);
 }
@@ -74,86 +76,73 @@ void kn_file_evict(const kn_file *file, const void *data, size_t size) {
         (void)madvise((void *)(file->data + start), offset + size - start, MADV_DONTNEED);
 }
 
-static kiln_status write_failure(const kn_writer *writer, int error) {
-    return kn_fail(KILN_ERROR_IO, "cannot write %s: %s", writer->path, strerror(error));
-}
-
-/* The name leaves out the destination's, which may already be as long as a name can be. */
-static kiln_status create_temporary(kn_writer *writer, int *descriptor) {
-    static atomic_uint serial;
-    const char *slash = strrchr(writer->path, '/');
-    int folder_length = slash ? (int)(slash - writer->path) + 1 : 0;
-    for (;;) {
-        kn_buffer name = {0};
-        kn_buffer_printf(&name, "%.*s.netkiln-%d-%u.tmp", folder_length, writer->path,
-                         (int)getpid(), atomic_fetch_add(&serial, 1));
-        KN_TRY(kn_buffer_status(&name));
-        *descriptor = open(name.data, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-        if (*descriptor >= 0) {
-            writer->temporary_path = name.data;
-            return KILN_OK;
-        }
-        int error = errno;
-        kn_buffer_free(&name);
-        if (error != EEXIST)
-            return write_failure(writer, error);
+static bool stays_below(const char *name) {
+    for (const char *part = name; part; part = strchr(part, '/')) {
+        part += *part == '/';
+        if (strcspn(part, "/") == 2 && strncmp(part, "..", 2) == 0)
+            return false;
     }
+    return *name && *name != '/';
 }
 
-kiln_status kn_writer_open(kn_writer *writer, const char *path) {
-    *writer = (kn_writer){.path = kn_strdup(path)};
-    if (!writer->path)
+static int folder_length(const char *path) {
+    return (int)(kn_path_name(path) - path);
+}
+
+/* Both are free of links. */
+static bool is_inside(const char *path, const char *folder, size_t length) {
+    length -= length && folder[length - 1] == '/';
+    return strncmp(path, folder, length) == 0 && path[length] == '/';
+}
+
+static kiln_status map_beside(const kn_file *model, const char *name, kn_arena *arena,
+                              kn_file **file) {
+    char *real_folder = kn_arena_alloc(arena, 3, PATH_MAX);
+    const char *folder = kn_arena_printf(arena, "%.*s.", folder_length(model->path), model->path);
+    const char *path =
+        kn_arena_printf(arena, "%.*s%s", folder_length(model->path), model->path, name);
+    if (!real_folder || !folder || !path)
         return KILN_ERROR_MEMORY;
-    struct stat old;
-    bool replacing = stat(path, &old) == 0;
-    KN_REQUIRE(!replacing || S_ISREG(old.st_mode), KILN_ERROR_IO, "cannot write %s: it is %s", path,
-               S_ISDIR(old.st_mode) ? "a folder" : "not a regular file");
-
-    int descriptor;
-    KN_TRY(create_temporary(writer, &descriptor));
-    if (replacing) /* a private file stays private; some file systems have no modes */
-        (void)fchmod(descriptor, old.st_mode & 0777);
-    writer->stream = fdopen(descriptor, "wb");
-    if (writer->stream)
-        return KILN_OK;
-    int error = errno;
-    close(descriptor);
-    return write_failure(writer, error);
+    char *real_model = real_folder + PATH_MAX, *real = real_model + PATH_MAX;
+    KN_REQUIRE(realpath(folder, real_folder) && realpath(model->path, real_model), KILN_ERROR_IO,
+               "cannot open %s: %s", model->path, strerror(errno));
+    if (!realpath(path, real)) { /* the model may be a lone link to where both files lie */
+        int error = errno;
+        const char *other =
+            kn_arena_printf(arena, "%.*s%s", folder_length(real_model), real_model, name);
+        if (!other)
+            return KILN_ERROR_MEMORY;
+        KN_REQUIRE(realpath(other, real), KILN_ERROR_IO,
+                   "cannot open %s: %s; it is part of the model, and must be copied with it", path,
+                   strerror(error));
+        path = other;
+    }
+    KN_REQUIRE(is_inside(real, real_folder, strlen(real_folder)) ||
+                   is_inside(real, real_model, (size_t)folder_length(real_model)),
+               KILN_ERROR_FORMAT,
+               "%s is a link that leaves the model's folder; put the file itself there", path);
+    return kn_file_map(path, file);
 }
 
-void kn_writer_write(kn_writer *writer, const void *data, size_t size) {
-    if (!writer->error && size && fwrite(data, 1, size, writer->stream) != size)
-        writer->error = errno;
-    writer->size += size;
+kiln_status kn_file_map_beside(const kn_file *model, const char *name, kn_file **file) {
+    *file = NULL;
+    KN_REQUIRE(stays_below(name), KILN_ERROR_FORMAT,
+               "the model names the file '%s', which is not inside the model's folder", name);
+    if (model->staged) {
+        for (const kn_writer *side = model->staged->next; side; side = side->next)
+            if (strcmp(side->name, name) == 0)
+                return kn_writer_map(side, file);
+        return kn_fail(KILN_ERROR_IO, "'%s' was not written with the model", name);
+    }
+    kn_arena arena = {0};
+    kiln_status status = map_beside(model, name, &arena, file);
+    kn_arena_free(&arena);
+    return status;
 }
 
-kiln_status kn_writer_flush(kn_writer *writer) {
-    if (!writer->error && fflush(writer->stream) != 0)
-        writer->error = errno;
-#ifdef SYNC_FILE_RANGE_WRITE
-    /* Only a head start: the disk works while the caller checks the file. */
-    (void)sync_file_range(fileno(writer->stream), 0, 0, SYNC_FILE_RANGE_WRITE);
-#endif
-    return writer->error ? write_failure(writer, writer->error) : KILN_OK;
-}
-
-kiln_status kn_writer_commit(kn_writer *writer) {
-    KN_TRY(kn_writer_flush(writer));
-    if (fsync(fileno(writer->stream)) != 0 || rename(writer->temporary_path, writer->path) != 0)
-        return write_failure(writer, errno);
-    kn_free(writer->temporary_path);
-    writer->temporary_path = NULL;
-    return KILN_OK;
-}
-
-void kn_writer_close(kn_writer *writer) {
-    if (writer->stream)
-        (void)fclose(writer->stream); /* either synced already, or about to be removed */
-    if (writer->temporary_path)
-        unlink(writer->temporary_path);
-    kn_free(writer->temporary_path);
-    kn_free(writer->path);
-    *writer = (kn_writer){0};
+const char *kn_path_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
 }
 
 bool kn_path_has_extension(const char *path, const char *extension) {

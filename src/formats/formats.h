@@ -3,6 +3,7 @@
 #ifndef KN_FORMATS_FORMATS_H
 #define KN_FORMATS_FORMATS_H
 
+#include "formats/unsupported.h"
 #include "graph/graph.h"
 
 /* An input, output or weight as a file declares it. The element type may be one that netkiln
@@ -14,17 +15,11 @@ typedef struct kn_declared {
 
 #define KN_RANK_UNKNOWN (-1)
 
-/* The nodes that use one operator. */
-typedef struct kn_operator_uses {
-    const char *op; /* "Resize", or "com.microsoft.Gelu" outside the standard domain */
-    KN_VECTOR(const char *) nodes;
-} kn_operator_uses;
-
 /* What a model file says of itself, whether or not its graph can be built. */
 typedef struct kn_outline {
     kn_symbols symbols; /* names the dimensions of the inputs and outputs */
     KN_VECTOR(kn_declared) inputs, outputs, tensors;
-    KN_VECTOR(kn_operator_uses *) unsupported; /* in order of first use */
+    kn_unsupported unsupported;
     size_t node_count;
     int opset;
     const char *producer; /* "" if the file does not say */
@@ -32,7 +27,13 @@ typedef struct kn_outline {
 
 typedef struct kn_write_options {
     int opset; /* ONNX: 0 asks for the default, and the writer leaves here the one it used */
+    uint64_t split_above; /* if not 0, replaces the size at which weights go into side files */
 } kn_write_options;
+
+/* Whether `size` bytes are too many for one file of a format whose own limit is `limit`. */
+static inline bool kn_must_split(const kn_write_options *options, uint64_t size, uint64_t limit) {
+    return size > limit || (options->split_above && size > options->split_above);
+}
 
 /* A function is NULL where netkiln cannot do that with the format. A format holds a graph if it
  * has `read_graph`, and weights alone if it has `read_weights`. Call them through the functions

@@ -1,4 +1,5 @@
 /* Export as a transaction: write a temporary file, read it back, check it, and only then rename. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "formats/formats.h"
@@ -27,7 +28,7 @@ static double expect_tolerance(const kiln_export_options *options) {
 }
 
 static kiln_status map_temporary(transaction *self, kn_file **file) {
-    KN_TRY(kn_file_map(self->writer.temporary_path, file));
+    KN_TRY(kn_writer_map(&self->writer, file));
     return kn_arena_defer(&self->arena, kn_file_release, *file);
 }
 
@@ -41,7 +42,9 @@ static kiln_status write_graph(transaction *self) {
     self->node_count = folded->nodes.count;
     for (size_t i = 0; i < folded->values.count; i++)
         self->tensor_count += folded->values.items[i]->constant != NULL;
+    const char *split_above = getenv("KILN_SPLIT_BYTES");
     self->written.opset = self->options.opset;
+    self->written.split_above = split_above ? strtoull(split_above, NULL, 10) : 0;
     status = kn_write_graph(folded, &self->written, &self->writer);
     kn_graph_release(folded);
     return status;
@@ -117,18 +120,30 @@ static json_t *checks_json(const kn_verifier *verifier) {
     return list;
 }
 
+static void append_notes(json_t **list, const kn_notes *notes) {
+    for (size_t i = 0; i < notes->lines.count; i++)
+        kn_json_append(list, kn_json_text(notes->lines.items[i]));
+}
+
 static json_t *report_json(const transaction *self) {
     const kn_graph *graph = self->format->write_graph ? self->model->graph : NULL;
     bool verified = !self->options.skip_verify;
     const kn_notes *opening = &self->model->notes;
     json_t *notes = kn_describe_strings(opening->lines.items, opening->lines.count);
-    for (size_t i = 0; i < self->notes.lines.count; i++)
-        kn_json_append(&notes, kn_json_text(self->notes.lines.items[i]));
+    append_notes(&notes, &self->writer.notes);
+    append_notes(&notes, &self->notes);
+    uint64_t bytes = self->writer.size;
+    json_t *side_files = json_array();
+    for (const kn_writer *side = self->writer.next; side; side = side->next) {
+        kn_json_append(&side_files, kn_json_text(side->path));
+        bytes += side->size;
+    }
 
     json_t *root = json_object();
     kn_json_set(&root, "path", kn_json_text(self->writer.path));
     kn_json_set(&root, "format", json_string(self->format->name));
-    kn_json_set(&root, "bytes", json_integer((json_int_t)self->writer.size));
+    kn_json_set(&root, "bytes", json_integer((json_int_t)bytes));
+    kn_json_set(&root, "side_files", side_files);
     kn_json_set(&root, "opset",
                 self->written.opset ? json_integer(self->written.opset) : json_null());
     kn_json_set(&root, "inputs", kn_describe_inputs(graph));
@@ -156,6 +171,10 @@ static kiln_status transact(transaction *self, const char *path, char **report) 
     KN_REQUIRE(self->format->write_graph || (!options->expect && !options->opset),
                KILN_ERROR_ARGUMENT, "%s would hold weights alone, so %s does not apply", path,
                options->expect ? "--expect" : "--opset");
+    KN_REQUIRE(!options->opset || self->format == &kn_onnx_format, KILN_ERROR_ARGUMENT,
+               "%s would be %s, so --opset does not apply", path, self->format->description);
+    KN_REQUIRE(!options->fp16 && !options->sample, KILN_ERROR_UNSUPPORTED,
+               "--fp16 is not supported");
     self->verifier = (kn_verifier){&self->arena, self->model->graph, options->threads, &self->notes,
                                    expect_tolerance(options)};
     if (options->expect)

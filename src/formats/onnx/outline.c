@@ -2,30 +2,15 @@
 #include "formats/onnx/onnx.h"
 #include "formats/onnx/opsets.h"
 
-static kiln_status add_operator(const kn_onnx_model *model, const char *op, kn_arena *arena,
-                                kn_operator_uses **uses) {
-    bool is_function = kn_map_get(&model->function_names, op);
-    *uses = kn_arena_alloc(arena, 1, sizeof **uses);
-    if (!*uses)
-        return KILN_ERROR_MEMORY;
-    (*uses)->op = is_function ? kn_arena_printf(arena, "%s (a local function)", op) : op;
-    return (*uses)->op ? KILN_OK : KILN_ERROR_MEMORY;
-}
-
 kiln_status kn_onnx_list_unsupported(const kn_onnx_model *model, kn_arena *arena,
                                      kn_outline *outline) {
-    kn_map seen = {0};
     for (size_t i = 0; i < model->nodes.count; i++) {
         const kn_onnx_node *node = model->nodes.items[i];
         if (kn_onnx_is_supported(node->op))
             continue;
-        kn_operator_uses *uses = kn_map_get(&seen, node->op);
-        if (!uses) {
-            KN_TRY(add_operator(model, node->op, arena, &uses));
-            KN_TRY(kn_map_put(&seen, arena, node->op, uses));
-            KN_TRY(KN_PUSH(arena, &outline->unsupported, uses));
-        }
-        KN_TRY(KN_PUSH(arena, &uses->nodes, node->name));
+        bool is_function = kn_map_get(&model->function_names, node->op);
+        KN_TRY(kn_unsupported_add(&outline->unsupported, arena, node->name, "%s%s", node->op,
+                                  is_function ? " (a local function)" : ""));
     }
     return KILN_OK;
 }

@@ -29,26 +29,10 @@ static kiln_status check_opset(int opset) {
     return KILN_OK;
 }
 
-/* The operators come first, so that all of them are named even if the message is cut. */
 static kiln_status check_operators(reader *self) {
-    const size_t nodes_shown = 3;
     kn_outline outline = {0};
     KN_TRY(kn_onnx_list_unsupported(&self->model, &self->arena, &outline));
-    size_t count = outline.unsupported.count;
-    if (count == 0)
-        return KILN_OK;
-    kn_error_set("unsupported operator%s", count > 1 ? "s" : "");
-    for (size_t i = 0; count > 1 && i < count; i++)
-        kn_error_append("%s %s", i ? "," : "", outline.unsupported.items[i]->op);
-    for (size_t i = 0; i < count; i++) {
-        const kn_operator_uses *uses = outline.unsupported.items[i];
-        kn_error_append("%s %s in", i ? ";" : ":", uses->op);
-        for (size_t j = 0; j < KN_MIN(uses->nodes.count, nodes_shown); j++)
-            kn_error_append("%s '%s'", j ? "," : "", uses->nodes.items[j]);
-        if (uses->nodes.count > nodes_shown)
-            kn_error_append(" and %zu more", uses->nodes.count - nodes_shown);
-    }
-    return KILN_ERROR_UNSUPPORTED;
+    return kn_unsupported_check(&outline.unsupported);
 }
 
 static kiln_status check_input(const kn_declared *input) {
