@@ -10,19 +10,42 @@ typedef struct kn_ints {
     int64_t at[KN_MAX_RANK];
 } kn_ints;
 
+typedef struct kn_floats {
+    int count;
+    float at[KN_MAX_RANK];
+} kn_floats;
+
+/* A short string with its terminator. */
+typedef struct kn_text {
+    char at[128];
+} kn_text;
+
+/* A tensor of one element, which lies in the low bytes of `bits`; the rest are zero. */
+typedef struct kn_scalar {
+    kiln_dtype dtype;
+    uint64_t bits;
+} kn_scalar;
+
+kn_scalar kn_scalar_of(kiln_dtype dtype, double value);
+
 typedef enum kn_attr_kind {
-    KN_ATTR_INT,    /* int64_t */
-    KN_ATTR_FLOAT,  /* float */
-    KN_ATTR_INTS,   /* kn_ints */
-    KN_ATTR_CHOICE, /* int64_t: an index into `choices`, and a string in files */
+    KN_ATTR_INT,     /* int64_t */
+    KN_ATTR_FLOAT,   /* float */
+    KN_ATTR_INTS,    /* kn_ints */
+    KN_ATTR_CHOICE,  /* int64_t: an index into `choices`, and a string in files */
+    KN_ATTR_FLOATS,  /* kn_floats */
+    KN_ATTR_CHOICES, /* kn_ints: indices into `choices`, and strings in files */
+    KN_ATTR_TEXT,    /* kn_text */
+    KN_ATTR_SCALAR,  /* kn_scalar */
 } kn_attr_kind;
 
 typedef struct kn_attr {
-    const char *name; /* NULL ends a list */
-    kn_attr_kind kind;
+    const char *name;           /* NULL ends a list */
+    int kind;                   /* a kn_attr_kind */
     size_t offset;              /* in kn_attrs */
     const char *const *choices; /* ends with NULL */
     bool required;
+    bool internal; /* files do not carry it: it follows from a node's outputs, for example */
 } kn_attr;
 
 #endif

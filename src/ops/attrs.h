@@ -38,4 +38,10 @@ static inline void *kn_attr_field(const kn_attr *attr, const kn_attrs *attrs) {
 
 bool kn_attr_equal(const kn_attr *attr, const kn_attrs *a, const kn_attrs *b);
 
+/* A value for people, such as "3", "[1,2]" or "reflect", returned by value as kn_type_text's is. */
+typedef struct kn_attr_string {
+    char text[256];
+} kn_attr_string;
+kn_attr_string kn_attr_text(const kn_attr *attr, const kn_attrs *attrs);
+
 #endif

@@ -24,16 +24,6 @@ const kn_attr *kn_op_find_attr(const kn_op *op, const char *name) {
     return NULL;
 }
 
-bool kn_attr_equal(const kn_attr *attr, const kn_attrs *a, const kn_attrs *b) {
-    const void *left = kn_attr_field(attr, a), *right = kn_attr_field(attr, b);
-    if (attr->kind == KN_ATTR_FLOAT)
-        return *(const float *)left == *(const float *)right;
-    if (attr->kind != KN_ATTR_INTS)
-        return *(const int64_t *)left == *(const int64_t *)right;
-    const kn_ints *x = left, *y = right;
-    return x->count == y->count && memcmp(x->at, y->at, (size_t)x->count * sizeof *x->at) == 0;
-}
-
 kiln_status kn_call_infer(const kn_call *call) {
     const kn_op *op = call->op;
     KN_REQUIRE(call->input_count <= op->max_inputs, KILN_ERROR_TYPE,

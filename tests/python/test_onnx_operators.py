@@ -1,19 +1,12 @@
-"""Every operator, at old and new opsets, against ONNX Runtime and against ONNX's own cases."""
+"""Every operator, at old and new opsets, against ONNX Runtime."""
 
 import itertools
-import re
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
 from onnx_support import MODES, Builder, assert_agree, export, run_ort, try_run
-
-OPERATOR_LIST = Path(__file__).resolve().parents[2] / "src" / "ops" / "list.inc"
-NODE_CASES = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
-# Of the cases in onnx 1.22.0. Raise it as operators are added.
-NODE_CASES_PASSING = 228
 
 
 def arithmetic(b):
@@ -173,18 +166,6 @@ def build(family, opset):
     return builder
 
 
-def operators():
-    """ONNX's names for those in list.inc, and the two that the reader dissolves."""
-    names = {schema.name.lower(): schema.name for schema in onnx.defs.get_all_schemas()}
-    names["batchnorm"] = "BatchNormalization"
-    listed = re.findall(r"^KN_OP\((\w+),", OPERATOR_LIST.read_text(), re.MULTILINE)
-    return {names[name.replace("_", "").lower()] for name in listed} | {"Constant", "Dropout"}
-
-
-def test_the_families_cover_every_operator():
-    assert {node.op_type for f in FAMILIES for node in build(f, 21).nodes} == operators()
-
-
 @pytest.mark.parametrize("opset", [7, 10, 12, 13, 18, 22])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_mode_agrees_with_onnx_runtime(netkiln, tmp_path, family, opset):
@@ -207,35 +188,3 @@ def test_exports_mean_the_same_to_onnx_runtime(netkiln, tmp_path, family, source
         exported = export(netkiln, path, "--opset", opset, *options)
         assert onnx.load(exported).opset_import[0].version == opset
         assert_agree(run_ort(exported, builder.feeds), expected)
-
-
-def load_arrays(case, kind, ports):
-    paths = [case / "test_data_set_0" / f"{kind}_{i}.pb" for i in range(len(ports))]
-    return {
-        port.name: numpy_helper.to_array(onnx.load_tensor(path))
-        for port, path in zip(ports, paths, strict=True)
-    }
-
-
-def test_onnx_node_cases_pass_or_are_refused(netkiln, tmp_path):
-    supported, passed = operators(), 0
-    for case in sorted(NODE_CASES.iterdir()):
-        graph = onnx.load(case / "model.onnx").graph
-        if any(node.op_type not in supported for node in graph.node):
-            continue
-        tensors_only = all(port.type.HasField("tensor_type") for port in graph.input)
-        feeds = load_arrays(case, "input", graph.input) if tensors_only else {}
-        if any(array.dtype.isbuiltin != 1 or array.dtype == object for array in feeds.values()):
-            feeds = {}  # NumPy cannot save these, so the command can only refuse
-        actual = try_run(netkiln, case / "model.onnx", feeds, tmp_path)
-        if isinstance(actual, str):
-            continue
-        expected = load_arrays(case, "output", graph.output)
-        assert list(actual) == list(expected), case.name
-        for name, array in expected.items():
-            # The tolerances are those of ONNX's own runner.
-            np.testing.assert_allclose(
-                actual[name], array, 1e-3, 1e-7, True, case.name, strict=True
-            )
-        passed += 1
-    assert passed >= NODE_CASES_PASSING

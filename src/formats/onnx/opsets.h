@@ -1,6 +1,6 @@
 /* How operators have changed between opsets. The graph holds their newest meaning; the reader
- * translates upward and the writer downward, both by the tables in opsets.c. An operator that has
- * not changed since opset 7 needs nothing here. */
+ * translates upward and the writer downward, both by the tables of translate.h. An operator that
+ * has not changed since opset 7 needs nothing here. */
 #ifndef KN_FORMATS_ONNX_OPSETS_H
 #define KN_FORMATS_ONNX_OPSETS_H
 
@@ -42,6 +42,15 @@ typedef struct kn_onnx_inert {
 
 const kn_onnx_inert *kn_onnx_find_inert(const char *op, const char *name, int opset);
 
+/* An integer attribute whose default was another before `opset`. */
+typedef struct kn_onnx_old_default {
+    const char *op, *name;
+    int opset;
+    int64_t value;
+} kn_onnx_old_default;
+
+const kn_onnx_old_default *kn_onnx_find_old_default(const char *op, const char *name, int opset);
+
 /* Whether the reader knows the operator: one of the graph's, or one that it dissolves. */
 bool kn_onnx_is_supported(const char *op);
 /* Adds what a node of a file at `opset` means to the graph. `inputs` has room for
@@ -52,5 +61,10 @@ kiln_status kn_onnx_upgrade(kn_graph *graph, const kn_onnx_node *node, int opset
                             kn_value **outputs);
 /* The same graph in nodes that `opset` can express, once moved inputs are written as attributes. */
 kiln_status kn_onnx_downgrade(const kn_graph *graph, int opset, kn_graph **result);
+
+/* Writes one attribute, of any kind, into an open NodeProto. */
+void kn_onnx_put_attribute(kn_pb_writer *out, const kn_attr *attr, const kn_attrs *attrs);
+/* Writes those of a downgraded node's attributes that a file at `opset` must carry. */
+void kn_onnx_put_attributes(kn_pb_writer *out, const kn_node *node, int opset);
 
 #endif

@@ -1,113 +1,70 @@
 /* From a node of a file to nodes of the graph, by what the file's opset says it means. */
-#include "formats/onnx/opsets.h"
+#include "formats/onnx/translate.h"
 
-#include "base/util.h"
-
-enum { SOFTMAX_ON_ONE_AXIS = 13, BATCH_NORM_WITH_MODE = 14 };
-
-typedef struct draft {
-    kn_graph *graph;
-    const kn_onnx_node *node;
-    int opset;
-    const kn_op *op;
-    kn_attrs attrs;
-    kn_value **inputs;
-    int input_count;
-} draft;
-
-static bool is_dropout(const char *op) {
-    return strcmp(op, "Dropout") == 0;
+static const kn_onnx_reading *find_reading(const char *op) {
+    const kn_onnx_reading *tables[] = {kn_onnx_tensor_readings, kn_onnx_layer_readings};
+    for (size_t i = 0; i < KN_COUNT_OF(tables); i++)
+        for (const kn_onnx_reading *row = tables[i]; row->op; row++)
+            if (*row->op == *op && strcmp(row->op, op) == 0)
+                return row;
+    return NULL;
 }
 
 bool kn_onnx_is_supported(const char *op) {
-    return kn_op_find(op) || is_dropout(op) || strcmp(op, "Constant") == 0;
+    return kn_op_find(op) || find_reading(op) || strcmp(op, "Constant") == 0;
 }
 
-static kiln_status require_kind(const kn_onnx_attribute *attribute, kn_onnx_kind kind) {
-    static const char *const names[] = {[ONNX_KIND_FLOAT] = "a float",
-                                        [ONNX_KIND_INT] = "an integer",
-                                        [ONNX_KIND_STRING] = "a string",
-                                        [ONNX_KIND_INTS] = "a list of integers"};
-    KN_REQUIRE(attribute->kind == kind, KILN_ERROR_FORMAT, "attribute `%s` must be %s",
-               attribute->name, names[kind]);
-    return KILN_OK;
-}
-
-static kiln_status read_ints(const kn_onnx_attribute *attribute, kn_ints *list) {
-    size_t count;
-    KN_TRY(require_kind(attribute, ONNX_KIND_INTS));
-    KN_TRY(kn_pb_read_ints(attribute->message, ONNX_ATTRIBUTE_INTS, list->at, KN_MAX_RANK, &count));
-    KN_REQUIRE(count <= KN_MAX_RANK, KILN_ERROR_UNSUPPORTED,
-               "attribute `%s` has %zu values, and the limit is %d", attribute->name, count,
-               KN_MAX_RANK);
-    list->count = (int)count;
-    return KILN_OK;
-}
-
-static kiln_status read_choice(const kn_onnx_attribute *attribute, const char *const *choices,
-                               int64_t *choice) {
-    KN_TRY(require_kind(attribute, ONNX_KIND_STRING));
-    if (attribute->string.size == 0) /* some exporters' way to leave the default */
-        return KILN_OK;
-    for (*choice = 0; choices[*choice]; ++*choice)
-        if (kn_bytes_equal(attribute->string, choices[*choice]))
-            return KILN_OK;
-    return kn_fail(KILN_ERROR_UNSUPPORTED, "attribute `%s` cannot be '%.*s'", attribute->name,
-                   (int)KN_MIN(attribute->string.size, 64), (const char *)attribute->string.data);
-}
-
-static kiln_status read_field(const kn_onnx_attribute *attribute, const kn_attr *attr,
-                              kn_attrs *attrs) {
-    void *field = kn_attr_field(attr, attrs);
-    switch (attr->kind) {
-    case KN_ATTR_INT:
-        *(int64_t *)field = attribute->integer;
-        return require_kind(attribute, ONNX_KIND_INT);
-    case KN_ATTR_FLOAT:
-        *(float *)field = attribute->real;
-        return require_kind(attribute, ONNX_KIND_FLOAT);
-    case KN_ATTR_INTS:
-        return read_ints(attribute, field);
-    case KN_ATTR_CHOICE:
-        return read_choice(attribute, attr->choices, field);
+static bool lists_word(const char *words, const char *word) {
+    while (words && *words) {
+        size_t length = strcspn(words, " ");
+        if (length == strlen(word) && memcmp(words, word, length) == 0)
+            return true;
+        words += length + (words[length] == ' ');
     }
-    return KILN_OK;
+    return false;
 }
 
-/* A constant named after the node and its part in it. */
-static kiln_status add_constant(const draft *self, const char *role, const kn_type *type,
-                                const void *data, kn_value **value) {
-    const char *name = kn_arena_printf(&self->graph->arena, "%s.%s", self->node->name, role);
-    return name ? kn_graph_add_data(self->graph, name, type, data, value) : KILN_ERROR_MEMORY;
-}
-
-static kiln_status add_ints(const draft *self, const char *role, const kn_ints *list,
+/* A list of any length, which kn_ints could not hold. */
+static kiln_status add_list(kn_graph *graph, const char *name, const kn_onnx_attribute *attribute,
                             kn_value **value) {
-    return add_constant(self, role, &(kn_type){KILN_INT64, 1, {list->count}}, list->at, value);
+    size_t count;
+    KN_REQUIRE(attribute->kind == ONNX_KIND_INTS, KILN_ERROR_FORMAT,
+               "attribute `%s` must be a list of integers", attribute->name);
+    KN_TRY(kn_pb_read_ints(attribute->message, ONNX_ATTRIBUTE_INTS, NULL, 0, &count));
+    int64_t *list = kn_arena_alloc(&graph->arena, count, sizeof *list);
+    if (!list)
+        return KILN_ERROR_MEMORY;
+    KN_TRY(kn_pb_read_ints(attribute->message, ONNX_ATTRIBUTE_INTS, list, count, &count));
+    return kn_graph_add_data(graph, name, &(kn_type){KILN_INT64, 1, {(int64_t)count}}, list, value);
 }
 
-static kiln_status move_to_input(draft *self, const kn_onnx_attribute *attribute,
+static kiln_status move_to_input(kn_onnx_draft *self, const kn_onnx_attribute *attribute,
                                  const kn_onnx_moved *move) {
     KN_REQUIRE(self->inputs[0], KILN_ERROR_FORMAT, "its first input is missing");
+    kn_graph *graph = self->b.graph;
     kn_value **input = &self->inputs[move->input];
+    const char *name = kn_arena_printf(&graph->arena, "%s.%s", self->node->name, move->name);
+    if (!name)
+        return KILN_ERROR_MEMORY;
     self->input_count = KN_MAX(self->input_count, move->input + 1);
-    if (move->kind == ONNX_KIND_INTS) {
-        kn_ints list;
-        KN_TRY(read_ints(attribute, &list));
-        return add_ints(self, move->name, &list, input);
-    }
-    kn_type scalar = {self->inputs[0]->type.dtype};
-    uint64_t element;
-    KN_TRY(require_kind(attribute, ONNX_KIND_FLOAT));
-    kn_store_real(scalar.dtype, &element, 0, attribute->real);
-    return add_constant(self, move->name, &scalar, &element, input);
+    if (move->kind == ONNX_KIND_INTS)
+        return add_list(graph, name, attribute, input);
+    float real = 0;
+    KN_TRY(kn_onnx_read_attribute(attribute, &(kn_attr){move->name, KN_ATTR_FLOAT}, &real));
+    kn_scalar scalar = kn_scalar_of(self->inputs[0]->type.dtype, real);
+    return kn_graph_add_data(graph, name, &(kn_type){scalar.dtype}, &scalar.bits, input);
 }
 
-static kiln_status read_attribute(draft *self, const kn_onnx_attribute *attribute) {
+static kiln_status read_attribute(kn_onnx_draft *self, const kn_onnx_reading *reading,
+                                  const kn_onnx_attribute *attribute) {
     const char *op = self->node->op, *name = attribute->name;
-    const kn_attr *attr = kn_op_find_attr(self->op, name);
-    if (attr && self->opset >= kn_onnx_since(op, name))
-        return read_field(attribute, attr, &self->attrs);
+    const kn_attr *attr = self->op ? kn_op_find_attr(self->op, name) : NULL;
+    if (self->opset >= kn_onnx_since(op, name)) {
+        if (reading && lists_word(reading->attributes, name))
+            return KILN_OK;
+        if (attr && !attr->internal)
+            return kn_onnx_read_attribute(attribute, attr, kn_attr_field(attr, &self->attrs));
+    }
     const kn_onnx_moved *move = kn_onnx_moved_by_name(op, name, self->opset);
     if (move)
         return move_to_input(self, attribute, move);
@@ -116,130 +73,94 @@ static kiln_status read_attribute(draft *self, const kn_onnx_attribute *attribut
                self->opset);
     if (!inert->otherwise)
         return KILN_OK;
-    KN_TRY(require_kind(attribute, ONNX_KIND_INT));
-    KN_REQUIRE(attribute->integer == inert->value, KILN_ERROR_UNSUPPORTED,
+    int64_t value = 0;
+    KN_TRY(kn_onnx_read_attribute(attribute, &(kn_attr){name, KN_ATTR_INT}, &value));
+    KN_REQUIRE(value == inert->value, KILN_ERROR_UNSUPPORTED,
                "`%s` asks for %s, which netkiln does not support", name, inert->otherwise);
     return KILN_OK;
 }
 
-static const kn_onnx_attribute *find_attribute(const kn_onnx_node *node, const char *name) {
-    for (size_t i = 0; i < node->attributes.count; i++)
-        if (strcmp(node->attributes.items[i].name, name) == 0)
-            return &node->attributes.items[i];
-    return NULL;
-}
-
-static kiln_status read_attributes(draft *self) {
+static kiln_status read_attributes(kn_onnx_draft *self, const kn_onnx_reading *reading) {
     const kn_onnx_node *node = self->node;
-    for (int i = 1; i < KN_MIN(self->input_count, KN_ONNX_MOVED_INPUTS); i++) {
+    for (int i = 1; i < KN_MIN(self->input_count, KN_ONNX_MOVED_INPUTS + 1); i++) {
         const kn_onnx_moved *move = kn_onnx_moved_by_input(node->op, i, self->opset);
         KN_REQUIRE(!move, KILN_ERROR_FORMAT, "`%s` must be an attribute at opset %d", move->name,
                    self->opset);
     }
     for (size_t i = 0; i < node->attributes.count; i++) {
         const kn_onnx_attribute *attribute = &node->attributes.items[i];
-        KN_REQUIRE(find_attribute(node, attribute->name) == attribute, KILN_ERROR_FORMAT,
+        KN_REQUIRE(kn_onnx_find_attribute(node, attribute->name) == attribute, KILN_ERROR_FORMAT,
                    "attribute `%s` is given twice", attribute->name);
-        KN_TRY(read_attribute(self, attribute));
+        KN_TRY(read_attribute(self, reading, attribute));
     }
-    for (const kn_attr *attr = self->op->attrs; attr && attr->name; attr++)
-        KN_REQUIRE(!attr->required || find_attribute(node, attr->name), KILN_ERROR_FORMAT,
-                   "attribute `%s` is missing", attr->name);
+    for (const kn_attr *attr = self->op ? self->op->attrs : NULL; attr && attr->name; attr++) {
+        if (attr->internal || kn_onnx_find_attribute(node, attr->name))
+            continue;
+        KN_REQUIRE(!attr->required, KILN_ERROR_FORMAT, "attribute `%s` is missing", attr->name);
+        const kn_onnx_old_default *old =
+            kn_onnx_find_old_default(node->op, attr->name, self->opset);
+        if (old)
+            *(int64_t *)kn_attr_field(attr, &self->attrs) = old->value;
+    }
     return KILN_OK;
 }
 
-#define NOT_FOR_TRAINING "netkiln does not train: export the model in evaluation mode"
-
-static kiln_status check_dropout(const draft *self) {
-    KN_REQUIRE(self->inputs[0] && self->input_count <= 3, KILN_ERROR_FORMAT,
-               "it must have one to three inputs");
-    const kn_value *training = self->inputs[2];
-    if (!training)
-        return KILN_OK;
-    KN_REQUIRE(training->constant && kn_type_count(&training->type) == 1 &&
-                   kn_load_int(training->type.dtype, training->constant->data, 0) == 0,
-               KILN_ERROR_UNSUPPORTED, "`training_mode` is not a constant false, and %s",
-               NOT_FOR_TRAINING);
+static kiln_status check_inputs(const kn_onnx_draft *self, const kn_onnx_reading *reading) {
+    KN_REQUIRE(self->input_count <= reading->max_inputs, KILN_ERROR_TYPE,
+               "it has %d inputs, and takes at most %d", self->input_count, reading->max_inputs);
+    int required = reading->max_inputs == KN_VARIADIC ? self->input_count : 0;
+    for (int i = 0; i < reading->min_inputs || i < required; i++)
+        KN_REQUIRE(kn_onnx_input(self, i), KILN_ERROR_TYPE, "input %d is missing", i);
     return KILN_OK;
 }
 
-/* Before it had an attribute for that, a batch norm with more outputs was in training mode. */
-static kiln_status check_old_batch_norm(const kn_onnx_node *node) {
-    for (size_t i = 1; i < node->outputs.count; i++)
-        KN_REQUIRE(!*node->outputs.items[i], KILN_ERROR_UNSUPPORTED,
-                   "its extra outputs ask for training mode, and %s", NOT_FOR_TRAINING);
+kiln_status kn_onnx_add(kn_onnx_draft *self) {
+    kn_value *first = kn_build(&self->b, self->op, &self->attrs, self->inputs, self->input_count);
+    KN_TRY(self->b.status);
+    for (int i = 0; i < KN_MIN(self->output_count, first->producer->output_count); i++)
+        self->outputs[i] = first->producer->outputs[i];
     return KILN_OK;
 }
 
-static kiln_status prepare(draft *self) {
-    const kn_onnx_node *node = self->node;
-    int since = kn_onnx_since(node->op, NULL);
+static kiln_status translate(kn_onnx_draft *self) {
+    const kn_onnx_reading *reading = find_reading(self->node->op);
+    KN_REQUIRE(reading || self->op, KILN_ERROR_UNSUPPORTED, "the operator is not supported");
+    int since = kn_onnx_since(self->node->op, NULL);
     KN_REQUIRE(self->opset >= since, KILN_ERROR_FORMAT,
                "the operator needs opset %d, and the file has opset %d", since, self->opset);
-    KN_TRY(read_attributes(self));
-    if (is_dropout(node->op))
-        return check_dropout(self);
-    if (self->op == &kn_op_batch_norm && self->opset < BATCH_NORM_WITH_MODE)
-        return check_old_batch_norm(node);
-    if (self->op == &kn_op_cast)
-        return kn_onnx_check_dtype((uint64_t)self->attrs.to);
-    return KILN_OK;
+    if (self->op)
+        self->attrs = kn_op_defaults(self->op);
+    KN_TRY(read_attributes(self, reading));
+    if (!reading)
+        return kn_onnx_add(self);
+    if (reading->max_inputs)
+        KN_TRY(check_inputs(self, reading));
+    KN_TRY(reading->read(self));
+    return self->b.status;
 }
 
-static kiln_status add(const draft *self, const kn_op *op, const kn_attrs *attrs, kn_value *first,
-                       kn_value *second, kn_value **result) {
-    return kn_graph_add_node(self->graph, self->node->name, op, attrs,
-                             (kn_value *[]){first, second}, 2, result);
-}
-
-/* Merges the axes from `axis` on, normalises along that one, and restores the shape. Zeros in a
- * new shape copy the leading dimensions, so those may be dynamic. */
-static kiln_status add_merged_softmax(const draft *self, int axis, kn_value **result) {
-    kn_value *x = self->inputs[0], *shape, *merged, *normalised;
-    int64_t span = kn_type_span(&x->type, axis, x->type.rank);
-    kn_ints dims = {axis + 1};
-    dims.at[axis] = span < 0 ? -1 : span;
-    KN_TRY(add_ints(self, "merged_shape", &dims, &shape));
-    KN_TRY(add(self, &kn_op_reshape, NULL, x, shape, &merged));
-    KN_TRY(add(self, self->op, &(kn_attrs){.axis = axis}, merged, NULL, &normalised));
-    if (span < 0) {
-        KN_TRY(add(self, &kn_op_shape, NULL, x, NULL, &shape));
-    } else {
-        for (dims.count = axis; dims.count < x->type.rank; dims.count++)
-            dims.at[dims.count] = x->type.dims[dims.count];
-        KN_TRY(add_ints(self, "shape", &dims, &shape));
-    }
-    return add(self, &kn_op_reshape, NULL, normalised, shape, result);
-}
-
-/* Softmax and LogSoftmax used to work on all the axes from `axis` on, taken together. */
-static kiln_status add_old_softmax(draft *self, kn_value **outputs) {
-    if (!find_attribute(self->node, "axis"))
-        self->attrs.axis = 1;
-    const kn_type *x = self->input_count == 1 && self->inputs[0] ? &self->inputs[0]->type : NULL;
-    if (x && self->attrs.axis >= -x->rank && self->attrs.axis < x->rank) {
-        int axis = (int)(self->attrs.axis < 0 ? self->attrs.axis + x->rank : self->attrs.axis);
-        if (kn_type_span(x, axis + 1, x->rank) != 1 && kn_type_span(x, 0, x->rank) != 0)
-            return add_merged_softmax(self, axis, outputs);
-    }
-    return kn_graph_add_node(self->graph, self->node->name, self->op, &self->attrs, self->inputs,
-                             self->input_count, outputs);
+/* The graph names the node in the message of a type rule, and nothing else does. */
+static bool message_names(const kn_onnx_node *node) {
+    const char *message = kiln_last_error(), *start = "node '";
+    size_t length = strlen(node->name);
+    return strncmp(message, start, strlen(start)) == 0 &&
+           strncmp(message + strlen(start), node->name, length) == 0;
 }
 
 kiln_status kn_onnx_upgrade(kn_graph *graph, const kn_onnx_node *node, int opset, kn_value **inputs,
                             kn_value **outputs) {
-    const kn_op *op = is_dropout(node->op) ? &kn_op_identity : kn_op_find(node->op);
-    draft self = {graph, node, opset, op, kn_op_defaults(op), inputs, (int)node->inputs.count};
-    KN_TRY_IN(prepare(&self), KN_NODE_FORMAT, node->name, node->op);
-    if (is_dropout(node->op)) {
-        outputs[0] = inputs[0];
-        return KILN_OK;
-    }
-    if ((op == &kn_op_softmax || op == &kn_op_log_softmax) && opset < SOFTMAX_ON_ONE_AXIS)
-        return add_old_softmax(&self, outputs);
-    const kn_node *added;
-    KN_TRY(kn_graph_append(graph, node->name, op, &self.attrs, inputs, self.input_count, &added));
-    for (size_t i = 0; i < KN_MIN(node->outputs.count, (size_t)added->output_count); i++)
-        outputs[i] = added->outputs[i];
-    return KILN_OK;
+    kn_onnx_draft self = {
+        .b = {graph, node->name},
+        .node = node,
+        .opset = opset,
+        .op = kn_op_find(node->op),
+        .inputs = inputs,
+        .input_count = (int)node->inputs.count,
+        .outputs = outputs,
+        .output_count = (int)KN_MIN(node->outputs.count, INT32_MAX),
+    };
+    kiln_status status = translate(&self);
+    if (status != KILN_OK && !message_names(node))
+        kn_error_prepend(KN_NODE_FORMAT, node->name, node->op);
+    return status;
 }
