@@ -52,7 +52,8 @@ static kiln_status resolve_axis(const kn_window_attrs *attrs, kn_window_axis *ax
     return KILN_OK;
 }
 
-kiln_status kn_window_resolve(const kn_window_attrs *attrs, const kn_type *input,
+/* All but each axis's `output`, and any automatic padding. */
+static kiln_status read_settings(const kn_window_attrs *attrs, const kn_type *input,
                               const int64_t *kernel, kn_window *window) {
     int count = input->rank - 2;
     KN_REQUIRE(count >= 1 && count <= KN_WINDOW_AXES, KILN_ERROR_TYPE,
@@ -76,8 +77,58 @@ kiln_status kn_window_resolve(const kn_window_attrs *attrs, const kn_type *input
             .pad_begin = setting(&attrs->pads, i, 0),
             .pad_end = setting(&attrs->pads, count + i, 0),
         };
-        KN_TRY(resolve_axis(attrs, axis));
     }
+    return KILN_OK;
+}
+
+kiln_status kn_window_resolve(const kn_window_attrs *attrs, const kn_type *input,
+                              const int64_t *kernel, kn_window *window) {
+    KN_TRY(read_settings(attrs, input, kernel, window));
+    for (int i = KN_WINDOW_AXES + 2 - input->rank; i < KN_WINDOW_AXES; i++)
+        KN_TRY(resolve_axis(attrs, &window->axes[i]));
+    return KILN_OK;
+}
+
+/* `wanted` is the size of the result, or 0 to work it out. */
+static kiln_status transpose_axis(int64_t auto_pad, int64_t extra, int64_t wanted, kn_window_axis *axis) {
+    int64_t extent = (axis->kernel - 1) * axis->dilation + 1;
+    bool same = auto_pad == KN_PAD_SAME_UPPER || auto_pad == KN_PAD_SAME_LOWER;
+    if (auto_pad != KN_PAD_EXPLICIT)
+        axis->pad_begin = axis->pad_end = 0;
+    axis->output = axis->input;
+    if (axis->output < 0) {
+        bool keeps_size = same || axis->pad_begin + axis->pad_end == extent + extra - 1;
+        axis->input = wanted ? wanted : axis->stride == 1 && keeps_size ? axis->output : KN_DIM_UNKNOWN;
+        return KILN_OK;
+    }
+    int64_t reach = (axis->output - 1) * axis->stride + extent;
+    axis->input = reach + extra - axis->pad_begin - axis->pad_end;
+    if (wanted || same) {
+        axis->input = wanted ? wanted : axis->output * axis->stride;
+        int64_t total = KN_MAX(reach + extra - axis->input, 0);
+        axis->pad_begin = (total + (auto_pad != KN_PAD_SAME_UPPER)) / 2;
+    }
+    axis->pad_end = reach - axis->pad_begin - axis->input;
+    KN_REQUIRE(axis->input > 0, KILN_ERROR_TYPE,
+               "the padding leaves nothing of an input of %" PRId64 "; use a larger input", axis->output);
+    return KILN_OK;
+}
+
+kiln_status kn_window_resolve_transposed(const kn_window_attrs *attrs, const kn_type *input,
+                                         const int64_t *kernel, kn_window *window) {
+    KN_TRY(read_settings(attrs, input, kernel, window));
+    int count = input->rank - 2;
+    kn_ints shape = attrs->output_shape;
+    if (shape.count == input->rank) { /* some exporters list the batch and the channels too */
+        shape.count = count;
+        for (int i = 0; i < count; i++)
+            shape.at[i] = shape.at[i + 2];
+    }
+    KN_TRY(check_list("output_shape", &shape, count, 1));
+    KN_TRY(check_list("output_padding", &attrs->output_padding, count, 0));
+    for (int i = 0; i < count; i++)
+        KN_TRY(transpose_axis(attrs->auto_pad, setting(&attrs->output_padding, i, 0),
+                              setting(&shape, i, 0), &window->axes[KN_WINDOW_AXES - count + i]));
     return KILN_OK;
 }
 

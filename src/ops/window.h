@@ -25,6 +25,11 @@ typedef struct kn_range {
 /* `kernel` has a size for each spatial axis of `input`. */
 kiln_status kn_window_resolve(const kn_window_attrs *attrs, const kn_type *input,
                               const int64_t *kernel, kn_window *window);
+/* The window of the convolution that a ConvTranspose of `input` is the transpose of. So each axis's
+ * `output` is the size of `input`, and its `input` is the size of the result. `pad_end` is negative
+ * where the result goes on past the last tap. */
+kiln_status kn_window_resolve_transposed(const kn_window_attrs *attrs, const kn_type *input,
+                                         const int64_t *kernel, kn_window *window);
 /* `input` with its spatial sizes replaced by the window's outputs. */
 kn_type kn_window_output(const kn_window *window, const kn_type *input);
 
@@ -59,6 +64,10 @@ extern const char *const kn_auto_pad_names[];
     {KN_ATTR("dilations", INTS, window.dilations)},                                                \
     {KN_ATTR("pads", INTS, window.pads)},                                                          \
     {KN_ATTR("strides", INTS, window.strides)}
+#define KN_CONV_ATTRS                                                                              \
+    KN_WINDOW_ATTRS,                                                                               \
+    {KN_ATTR("kernel_shape", INTS, window.kernel_shape)},                                          \
+    {KN_ATTR("group", INT, window.group)}
 // clang-format on
 
 #endif

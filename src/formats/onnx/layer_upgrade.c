@@ -36,9 +36,25 @@ static kiln_status read_softmax(kn_onnx_draft *self) {
     return KILN_OK;
 }
 
+/* Upsample, and Resize at opset 10. */
+static kiln_status read_resize(kn_onnx_draft *self) {
+    if (self->op && self->opset >= 11)
+        return kn_onnx_add(self);
+    kn_attrs attrs = kn_op_defaults(&kn_op_resize);
+    attrs.resize.mode =
+        kn_onnx_get_choice(self, "mode", (const char *[]){"nearest", "linear", NULL});
+    attrs.resize.coordinates = KN_RESIZE_ASYMMETRIC;
+    attrs.resize.nearest_mode = KN_RESIZE_FLOOR;
+    kn_floats list;
+    kn_value *scales = kn_onnx_input(self, 1);
+    if (kn_onnx_get(self, &(kn_attr){"scales", KN_ATTR_FLOATS}, &list))
+        scales = kn_build_data(&self->b, &(kn_type){KILN_FLOAT32, 1, {list.count}}, list.at);
+    self->outputs[0] = KN_BUILD(&self->b, &kn_op_resize, &attrs, self->inputs[0], NULL, scales);
+    return KILN_OK;
+}
+
 const kn_onnx_reading kn_onnx_layer_readings[] = {
-    {"BatchNormalization", read_batch_norm},
-    {"LogSoftmax", read_softmax, 1, 1},
-    {"Softmax", read_softmax, 1, 1},
-    {0},
+    {"Resize", read_resize, 1, 4},           {"Upsample", read_resize, 1, 2, "mode scales"},
+    {"BatchNormalization", read_batch_norm}, {"LogSoftmax", read_softmax, 1, 1},
+    {"Softmax", read_softmax, 1, 1},         {0},
 };

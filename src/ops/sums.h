@@ -1,0 +1,45 @@
+/* The inner loop of every reference kernel that multiplies and adds, for any element type. */
+#ifndef KN_OPS_SUMS_H
+#define KN_OPS_SUMS_H
+
+#include "ops/op.h"
+
+/* How many sums a kernel keeps on its stack. */
+#define KN_SUMS 256
+
+/* Part of an operand, seen as a matrix. `zero`, the zero point of 8-bit integers, is taken from
+ * each element. */
+typedef struct kn_matrix {
+    const kn_operand *operand;
+    int64_t first, row_step, column_step;
+    double zero;
+} kn_matrix;
+
+/* Adds vector[k] * matrix[k][j] to sums[j], for k below `rows` and j below `columns`. The vector is
+ * a matrix of one column. */
+void kn_add_products(double *sums, kn_matrix vector, kn_matrix matrix, int64_t rows,
+                     int64_t columns);
+
+/* `count` neighbouring elements. A store rounds once, to the operand's type. */
+void kn_load_reals(const kn_operand *operand, int64_t first, int64_t count, double *values);
+void kn_store_reals(const kn_operand *operand, int64_t first, int64_t count, const double *values);
+
+/* As kn_require_float, but input 1 may be float16 where the others are float32: that is how the
+ * weights of a float16 model stay small while it runs. */
+kiln_status kn_require_float_weights(const kn_call *call);
+
+/* kn_operand_real, without a call for float32. */
+static inline double kn_real_at(const kn_operand *operand, int64_t index) {
+    return operand->type.dtype == KILN_FLOAT32
+               ? ((const kn_unaligned_float *)operand->data)[index]
+               : kn_load_real(operand->type.dtype, operand->data, (size_t)index);
+}
+
+static inline void kn_set_real(const kn_operand *operand, int64_t index, double value) {
+    if (operand->type.dtype == KILN_FLOAT32)
+        ((float *)operand->data)[index] = (float)value;
+    else
+        kn_store_real(operand->type.dtype, operand->data, (size_t)index, value);
+}
+
+#endif
