@@ -18,7 +18,7 @@ typedef struct exporter {
 
 /* The version of the file format that came with the opset. */
 static int ir_version(int opset) {
-    return opset < 15 ? 7 : opset < 19 ? 8 : opset < 21 ? 9 : 10;
+    return opset < 12 ? 6 : opset < 15 ? 7 : opset < 19 ? 8 : opset < 21 ? 9 : 10;
 }
 
 /* Takes `wanted`, or else the first of wanted_2, wanted_3... that is free. */
@@ -74,31 +74,6 @@ static kn_pb_mark begin_attribute(kn_pb_writer *out, const char *name, kn_onnx_k
     return mark;
 }
 
-static void put_attribute(kn_pb_writer *out, const kn_attr *attr, const kn_attrs *attrs) {
-    static const kn_onnx_kind kinds[] = {[KN_ATTR_INT] = ONNX_KIND_INT,
-                                         [KN_ATTR_FLOAT] = ONNX_KIND_FLOAT,
-                                         [KN_ATTR_INTS] = ONNX_KIND_INTS,
-                                         [KN_ATTR_CHOICE] = ONNX_KIND_STRING};
-    const void *field = kn_attr_field(attr, attrs);
-    kn_pb_mark mark = begin_attribute(out, attr->name, kinds[attr->kind]);
-    switch (attr->kind) {
-    case KN_ATTR_INT:
-        kn_pb_put_int(out, ONNX_ATTRIBUTE_INT, *(const int64_t *)field);
-        break;
-    case KN_ATTR_FLOAT:
-        kn_pb_put_float(out, ONNX_ATTRIBUTE_FLOAT, *(const float *)field);
-        break;
-    case KN_ATTR_INTS:
-        for (int i = 0; i < ((const kn_ints *)field)->count; i++)
-            kn_pb_put_int(out, ONNX_ATTRIBUTE_INTS, ((const kn_ints *)field)->at[i]);
-        break;
-    case KN_ATTR_CHOICE:
-        kn_pb_put_text(out, ONNX_ATTRIBUTE_STRING, attr->choices[*(const int64_t *)field]);
-        break;
-    }
-    kn_pb_end(out, mark);
-}
-
 /* In the opsets that are written, only lists of integers have yet to become inputs. */
 static void put_moved_input(kn_pb_writer *out, const kn_onnx_moved *move, const kiln_tensor *list) {
     kn_pb_mark mark = begin_attribute(out, move->name, ONNX_KIND_INTS);
@@ -143,9 +118,7 @@ static kiln_status put_node(exporter *self, const kn_node *node) {
         kn_pb_put_text(&self->out, ONNX_NODE_OUTPUT, name);
     }
     KN_TRY(put_node_name(self, node->name, node->op));
-    for (const kn_attr *attr = node->op->attrs; attr && attr->name; attr++)
-        if (attr->required || !kn_attr_equal(attr, &node->attrs, &node->op->defaults))
-            put_attribute(&self->out, attr, &node->attrs);
+    kn_onnx_put_attributes(&self->out, node, self->opset);
     kn_pb_end(&self->out, mark);
     return KILN_OK;
 }
