@@ -1,7 +1,5 @@
 /* Operators that move elements without arithmetic. */
-#include <string.h>
-
-#include "ops/rules.h"
+#include "ops/runs.h"
 
 /* The bytes of the dimensions from `axis` on. */
 static size_t bytes_from(const kn_type *type, int axis) {
@@ -36,7 +34,7 @@ static kiln_status reference_concat(const kn_call *call) {
     for (size_t row = 0, rows = (size_t)kn_type_span(type, 0, axis); row < rows; row++) {
         for (int i = 0; i < call->input_count; i++) {
             size_t size = bytes_from(&call->inputs[i].type, axis);
-            memcpy(next, (const char *)call->inputs[i].data + row * size, size);
+            kn_copy_bytes(next, (const char *)call->inputs[i].data + row * size, size);
             next += size;
         }
     }
@@ -77,7 +75,7 @@ static kiln_status reference_transpose(const kn_call *call) {
     int64_t strides[KN_MAX_RANK];
     for (int axis = 0; axis < x->rank; axis++)
         strides[axis] = kn_type_span(x, source_axis(call, axis) + 1, x->rank);
-    kn_copy_strided(&call->outputs[0].type, call->inputs[0].data, strides, call->outputs[0].data);
+    kn_copy_walk(call->outputs[0].data, &call->outputs[0].type, &call->inputs[0], 0, strides);
     return KILN_OK;
 }
 
@@ -90,48 +88,122 @@ const kn_op kn_op_transpose = {
     .reference = reference_transpose,
 };
 
-static kiln_status infer_gather(const kn_call *call) {
-    const kn_type *x = &call->inputs[0].type, *indices = &call->inputs[1].type;
-    KN_REQUIRE(indices->dtype == KILN_INT32 || indices->dtype == KILN_INT64, KILN_ERROR_TYPE,
-               "the indices must be int32 or int64, not %s", KN_INPUT_TEXT(call, 1));
-    int axis;
-    KN_TRY(kn_resolve_axis(call->attrs->axis, x->rank, &axis));
-    KN_TRY(kn_infer_unknown_dims(call, x->rank - 1 + indices->rank));
-    int64_t *next = call->outputs[0].type.dims;
-    for (int i = 0; i < x->rank; i++) {
-        if (i != axis)
-            *next++ = x->dims[i];
-        for (int j = 0; i == axis && j < indices->rank; j++)
-            *next++ = indices->dims[j];
-    }
+static kiln_status infer_expand(const kn_call *call) {
+    kn_type shape;
+    KN_TRY(kn_read_shape(call, 1, &shape));
+    KN_REQUIRE(kn_broadcast(&call->inputs[0].type, &shape, &call->outputs[0].type), KILN_ERROR_TYPE,
+               "%s cannot be expanded to %s", KN_INPUT_TEXT(call, 0),
+               kn_type_text(&shape, call->symbols).text);
     return KILN_OK;
 }
 
-static kiln_status reference_gather(const kn_call *call) {
-    const kn_operand *x = &call->inputs[0], *indices = &call->inputs[1];
-    int axis;
-    KN_TRY(kn_resolve_axis(call->attrs->axis, x->type.rank, &axis));
-    int64_t limit = x->type.dims[axis];
-    size_t size = bytes_from(&x->type, axis + 1), count = kn_type_count(&indices->type);
-    char *next = call->outputs[0].data;
-    for (int64_t row = 0, rows = kn_type_span(&x->type, 0, axis); row < rows; row++) {
-        for (size_t i = 0; i < count; i++, next += size) {
-            int64_t index = kn_load_int(indices->type.dtype, indices->data, i);
-            KN_REQUIRE(index >= -limit && index < limit, KILN_ERROR_TYPE,
-                       "index %" PRId64 " is out of range for axis %d of %s", index, axis,
-                       KN_INPUT_TEXT(call, 0));
-            size_t slice = (size_t)(row * limit + (index < 0 ? index + limit : index));
-            memcpy(next, (const char *)x->data + slice * size, size);
-        }
-    }
+static kiln_status reference_expand(const kn_call *call) {
+    /* The type can be static before the shape is known, so the rule may not have seen it. */
+    kn_operand unused = {0};
+    kn_call check = *call;
+    check.outputs = &unused;
+    KN_TRY(infer_expand(&check));
+    int64_t strides[KN_MAX_RANK];
+    kn_broadcast_strides(&call->inputs[0].type, &call->outputs[0].type, strides);
+    kn_copy_walk(call->outputs[0].data, &call->outputs[0].type, &call->inputs[0], 0, strides);
     return KILN_OK;
 }
 
-const kn_op kn_op_gather = {
-    .code = KN_OP_GATHER,
-    .name = "Gather",
+const kn_op kn_op_expand = {
+    .code = KN_OP_EXPAND,
+    .name = "Expand",
     KN_ARITY(2, 2),
-    .attrs = KN_ATTRS({KN_ATTR("axis", INT, axis)}),
-    .infer = infer_gather,
-    .reference = reference_gather,
+    .infer = infer_expand,
+    .reference = reference_expand,
+};
+
+/* A product of two dimensions. One that is too large stays too large, and does not overflow. */
+static int64_t times(int64_t a, int64_t b) {
+    if (a == 1 || b == 1)
+        return a == 1 ? b : a;
+    if (a < 0 || b < 0)
+        return KN_DIM_UNKNOWN;
+    return b && a > KN_MAX_ELEMENTS / b ? KN_MAX_ELEMENTS + 1 : a * b;
+}
+
+static kiln_status infer_tile(const kn_call *call) {
+    kn_type *y = &call->outputs[0].type, repeats;
+    KN_TRY(kn_read_shape(call, 1, &repeats));
+    *y = call->inputs[0].type;
+    KN_REQUIRE(repeats.rank == y->rank, KILN_ERROR_TYPE,
+               "`repeats` has %d values, which does not fit %s", repeats.rank,
+               KN_INPUT_TEXT(call, 0));
+    for (int axis = 0; axis < y->rank; axis++)
+        y->dims[axis] = times(y->dims[axis], repeats.dims[axis]);
+    return KILN_OK;
+}
+
+/* Writes the block of the axes from `axis` on once, and then repeats it. Returns its end. */
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the rank */
+static char *tile(const kn_call *call, int axis, const char *source, char *target) {
+    const kn_type *x = &call->inputs[0].type, *y = &call->outputs[0].type;
+    size_t whole = bytes_from(y, axis), part = bytes_from(x, KN_MIN(axis + 1, x->rank));
+    char *next = target;
+    if (axis == x->rank || bytes_from(y, axis + 1) == part) {
+        memcpy(target, source, bytes_from(x, axis));
+        next += bytes_from(x, axis);
+    } else {
+        for (size_t i = 0; i < (size_t)x->dims[axis]; i++)
+            next = tile(call, axis + 1, source + i * part, next);
+    }
+    for (size_t done = (size_t)(next - target); done < whole; done *= 2)
+        memcpy(target + done, target, KN_MIN(done, whole - done));
+    return target + whole;
+}
+
+static kiln_status reference_tile(const kn_call *call) {
+    tile(call, 0, call->inputs[0].data, call->outputs[0].data);
+    return KILN_OK;
+}
+
+const kn_op kn_op_tile = {
+    .code = KN_OP_TILE,
+    .name = "Tile",
+    KN_ARITY(2, 2),
+    .infer = infer_tile,
+    .reference = reference_tile,
+};
+
+static kiln_status infer_depth_to_space(const kn_call *call) {
+    const kn_type *x = &call->inputs[0].type;
+    int64_t size = call->attrs->blocks.size;
+    KN_REQUIRE(size > 0 && size <= INT16_MAX, KILN_ERROR_TYPE, "`blocksize` cannot be %" PRId64,
+               size);
+    KN_REQUIRE(x->rank == 4 && (x->dims[1] < 0 || x->dims[1] % (size * size) == 0), KILN_ERROR_TYPE,
+               "the input must be [N,C,H,W] with C a multiple of %" PRId64 ", not %s", size * size,
+               KN_INPUT_TEXT(call, 0));
+    int64_t channels = x->dims[1] < 0 ? KN_DIM_UNKNOWN : x->dims[1] / (size * size);
+    call->outputs[0].type = (kn_type){
+        x->dtype, 4, {x->dims[0], channels, times(x->dims[2], size), times(x->dims[3], size)}};
+    return KILN_OK;
+}
+
+static kiln_status reference_depth_to_space(const kn_call *call) {
+    const int64_t *x = call->inputs[0].type.dims;
+    int64_t size = call->attrs->blocks.size, channels = call->outputs[0].type.dims[1],
+            plane = x[2] * x[3];
+    bool depth_first = call->attrs->blocks.mode == KN_BLOCKS_DCR;
+    int64_t channel = depth_first ? plane : size * size * plane,
+            column = depth_first ? channels * plane : plane;
+    kn_type shape = {call->inputs[0].type.dtype, 6, {x[0], channels, x[2], size, x[3], size}};
+    int64_t strides[] = {x[1] * plane, channel, x[3], size * column, 1, column};
+    kn_copy_walk(call->outputs[0].data, &shape, &call->inputs[0], 0, strides);
+    return KILN_OK;
+}
+
+static const char *const block_modes[] = {"DCR", "CRD", NULL};
+
+const kn_op kn_op_depth_to_space = {
+    .code = KN_OP_DEPTH_TO_SPACE,
+    .name = "DepthToSpace",
+    KN_ARITY(1, 1),
+    .attrs = KN_ATTRS({KN_ATTR("blocksize", INT, blocks.size), .required = true},
+                      {KN_ATTR("mode", CHOICE, blocks.mode), .choices = block_modes}),
+    .infer = infer_depth_to_space,
+    .reference = reference_depth_to_space,
 };

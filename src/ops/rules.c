@@ -21,6 +21,29 @@ kiln_status kn_require_float32(const kn_call *call) {
     return kn_require_same_dtype(call);
 }
 
+kiln_status kn_require_numbers(const kn_call *call) {
+    KN_REQUIRE(call->inputs[0].type.dtype != KILN_BOOL, KILN_ERROR_TYPE,
+               "arithmetic needs numbers, not %s", KN_INPUT_TEXT(call, 0));
+    return KILN_OK;
+}
+
+kiln_status kn_require_indices(const kn_call *call, int input) {
+    kiln_dtype dtype = call->inputs[input].type.dtype;
+    KN_REQUIRE(dtype == KILN_INT32 || dtype == KILN_INT64, KILN_ERROR_TYPE,
+               "the indices must be int32 or int64, not %s", KN_INPUT_TEXT(call, input));
+    return KILN_OK;
+}
+
+kiln_status kn_require_one_element(const kn_call *call, int input) {
+    if (!kn_call_has(call, input))
+        return KILN_OK;
+    const kn_type *type = &call->inputs[input].type;
+    int64_t count = kn_type_span(type, 0, type->rank);
+    KN_REQUIRE(count == 1 || count < 0, KILN_ERROR_TYPE, "input %d must be one number, not %s",
+               input, KN_INPUT_TEXT(call, input));
+    return KILN_OK;
+}
+
 kiln_status kn_resolve_axis(int64_t axis, int rank, int *resolved) {
     KN_REQUIRE(axis >= -rank && axis < rank, KILN_ERROR_TYPE,
                "axis %" PRId64 " is out of range for %d dimensions", axis, rank);
@@ -57,6 +80,41 @@ kiln_status kn_read_sizes(const kn_call *call, int input, kn_sizes *sizes) {
     if (!known && call->inputs[input].sizes)
         *sizes = *call->inputs[input].sizes;
     return KILN_OK;
+}
+
+kiln_status kn_read_shape(const kn_call *call, int input, kn_type *shape) {
+    kn_sizes sizes;
+    KN_TRY(kn_read_sizes(call, input, &sizes));
+    *shape = (kn_type){call->inputs[0].type.dtype, sizes.count};
+    for (int i = 0; i < sizes.count; i++) {
+        KN_REQUIRE(sizes.at[i] >= 0 || sizes.dynamic >> i & 1, KILN_ERROR_TYPE,
+                   "input %d cannot hold the size %" PRId64 " at position %d", input, sizes.at[i],
+                   i);
+        shape->dims[i] = sizes.at[i];
+    }
+    return kn_type_check_size(shape);
+}
+
+kiln_status kn_list_length(const kn_call *call, int input, int64_t *length) {
+    const kn_type *type = &call->inputs[input].type;
+    KN_REQUIRE((type->dtype == KILN_INT64 || type->dtype == KILN_INT32) && type->rank <= 1,
+               KILN_ERROR_TYPE, "input %d must be a list of integers, not %s", input,
+               KN_INPUT_TEXT(call, input));
+    *length = type->rank ? type->dims[0] : 1;
+    KN_REQUIRE(*length >= 0, KILN_ERROR_UNSUPPORTED, "input %d is %s, but its length must be fixed",
+               input, KN_INPUT_TEXT(call, input));
+    return KILN_OK;
+}
+
+bool kn_known_int(const kn_operand *operand, int64_t index, int64_t *value) {
+    const kn_sizes *sizes = operand->sizes;
+    if (operand->data) {
+        *value = kn_operand_int(operand, (size_t)index);
+        return true;
+    }
+    bool listed = sizes && index < sizes->count;
+    *value = listed ? sizes->at[index] : KN_DIM_UNKNOWN;
+    return listed && !(sizes->dynamic >> index & 1);
 }
 
 kiln_status kn_axis_mask(const kn_ints *axes, int rank, unsigned *mask) {

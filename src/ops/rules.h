@@ -3,6 +3,7 @@
 #define KN_OPS_RULES_H
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/util.h"
 #include "ops/op.h"
@@ -21,6 +22,13 @@ kiln_status kn_require_float(const kn_call *call);
 /* The same, and it is float32. */
 kiln_status kn_require_float32(const kn_call *call);
 
+/* The first input is not boolean. */
+kiln_status kn_require_numbers(const kn_call *call);
+/* This input is int32 or int64. */
+kiln_status kn_require_indices(const kn_call *call, int input);
+/* This input, if it is there, holds one element. */
+kiln_status kn_require_one_element(const kn_call *call, int input);
+
 /* Turns an axis in [-rank, rank) into one in [0, rank). */
 kiln_status kn_resolve_axis(int64_t axis, int rank, int *resolved);
 
@@ -29,6 +37,12 @@ kiln_status kn_resolve_axis(int64_t axis, int rank, int *resolved);
 kiln_status kn_read_ints(const kn_call *call, int input, kn_ints *list, bool *known);
 /* The same for a list of sizes, such as a new shape, of which some elements may be known. */
 kiln_status kn_read_sizes(const kn_call *call, int input, kn_sizes *sizes);
+/* A list of sizes as a shape; a negative one is refused. The element type is the first input's. */
+kiln_status kn_read_shape(const kn_call *call, int input, kn_type *shape);
+/* The length, which must be fixed, of an input that is a list of int32 or int64. */
+kiln_status kn_list_length(const kn_call *call, int input, int64_t *length);
+/* Whether an element of an integer input is known. If not, `*value` is a dynamic dimension. */
+bool kn_known_int(const kn_operand *operand, int64_t index, int64_t *value);
 /* A list of distinct axes as a bit for each. */
 kiln_status kn_axis_mask(const kn_ints *axes, int rank, unsigned *mask);
 
@@ -45,11 +59,24 @@ kiln_status kn_infer_like_float_input(const kn_call *call);
 kiln_status kn_infer_unknown_dims(const kn_call *call, int rank);
 
 static inline double kn_operand_real(const kn_operand *operand, size_t index) {
+    if (operand->type.dtype == KILN_FLOAT32)
+        return ((const kn_unaligned_float *)operand->data)[index];
     return kn_load_real(operand->type.dtype, operand->data, index);
 }
 
 static inline void kn_operand_set(const kn_operand *operand, size_t index, double value) {
-    kn_store_real(operand->type.dtype, operand->data, index, value);
+    if (operand->type.dtype == KILN_FLOAT32)
+        ((kn_unaligned_float *)operand->data)[index] = (float)value;
+    else
+        kn_store_real(operand->type.dtype, operand->data, index, value);
+}
+
+static inline int64_t kn_operand_int(const kn_operand *operand, size_t index) {
+    int64_t value;
+    if (operand->type.dtype != KILN_INT64)
+        return kn_load_int(operand->type.dtype, operand->data, index);
+    memcpy(&value, (const char *)operand->data + index * sizeof value, sizeof value);
+    return value;
 }
 
 #endif

@@ -45,32 +45,66 @@ static void factor(const kn_type *type, int64_t *fixed, int64_t *dynamic) {
     *dynamic = kn_type_span(&others, 0, type->rank);
 }
 
-static kiln_status infer_reshape(const kn_call *call) {
-    kn_ints shape;
-    bool known;
-    KN_TRY(kn_read_ints(call, 1, &shape, &known));
-    KN_TRY(kn_infer_unknown_dims(call, shape.count));
-    if (!known)
-        return KILN_OK;
+/* Takes a dynamic dimension out of a shape's product, if it is there. */
+static bool cancel(kn_type *type, int64_t symbol) {
+    for (int i = 0; symbol != KN_DIM_UNKNOWN && i < type->rank; i++) {
+        if (type->dims[i] == symbol) {
+            type->dims[i] = 1;
+            return true;
+        }
+    }
+    return false;
+}
 
-    /* A dynamic dimension that is copied cancels out of both sides of the comparison. */
-    kn_type *y = &call->outputs[0].type, from = call->inputs[0].type, to = *y;
-    int free_axis = -1;
+/* The new shape with its zeros copied. `*free_axis` is that of the -1, if there is one. A dynamic
+ * dimension that is copied cancels out: it becomes 1 in `from`, and gets a bit in `*cancelled`. */
+static kiln_status read_new_shape(const kn_call *call, kn_type *from, int *free_axis,
+                                  unsigned *cancelled) {
+    kn_sizes shape;
+    KN_TRY(kn_read_sizes(call, 1, &shape));
+    KN_TRY(kn_infer_unknown_dims(call, shape.count));
     for (int i = 0; i < shape.count; i++) {
+        bool known = !(shape.dynamic >> i & 1);
         bool copied = shape.at[i] == 0 && !call->attrs->allow_zero;
-        KN_REQUIRE(copied ? i < from.rank : shape.at[i] >= (free_axis < 0 ? -1 : 0),
+        KN_REQUIRE(copied ? i < from->rank : !known || shape.at[i] >= (*free_axis < 0 ? -1 : 0),
                    KILN_ERROR_TYPE, "the new shape cannot hold %" PRId64 " at position %d",
                    shape.at[i], i);
-        y->dims[i] = copied ? from.dims[i] : shape.at[i];
-        to.dims[i] = y->dims[i] < 0 ? 1 : y->dims[i];
-        if (copied && from.dims[i] < 0)
-            from.dims[i] = 1;
-        if (shape.at[i] == -1)
-            free_axis = i;
+        call->outputs[0].type.dims[i] = copied ? from->dims[i] : shape.at[i];
+        if (copied && from->dims[i] < 0) {
+            from->dims[i] = 1;
+            *cancelled |= 1u << i;
+        }
+        if (known && shape.at[i] == -1)
+            *free_axis = i;
+    }
+    return KILN_OK;
+}
+
+static kiln_status infer_reshape(const kn_call *call) {
+    kn_type *y = &call->outputs[0].type, from = call->inputs[0].type;
+    int free_axis = -1, open_axis = -1, open_count = 0;
+    unsigned cancelled = 0;
+    KN_TRY(read_new_shape(call, &from, &free_axis, &cancelled));
+    kn_type to = *y;
+    for (int i = 0; i < to.rank; i++) {
+        if (to.dims[i] >= 0)
+            continue;
+        if (i != free_axis && !(cancelled >> i & 1) && !cancel(&from, to.dims[i])) {
+            open_axis = i;
+            open_count++;
+        }
+        to.dims[i] = 1;
     }
     KN_TRY(kn_type_check_size(&to));
     int64_t fixed, dynamic, wanted = (int64_t)kn_type_count(&to);
     factor(&from, &fixed, &dynamic);
+    if (open_count) {
+        /* A size that a run supplies may be named, but never fixed: the run must still check it. */
+        if (open_count == 1 && free_axis < 0 && fixed == wanted && wanted > 0 && dynamic < 0 &&
+            y->dims[open_axis] == KN_DIM_UNKNOWN)
+            y->dims[open_axis] = dynamic;
+        return KILN_OK;
+    }
     bool fits = free_axis < 0 ? dynamic != 1 || fixed == wanted
                               : wanted > 0 && (dynamic != 1 || fixed % wanted == 0);
     KN_REQUIRE(fits, KILN_ERROR_TYPE, "%s cannot be reshaped to %s", KN_INPUT_TEXT(call, 0),

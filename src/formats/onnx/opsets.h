@@ -23,7 +23,7 @@ typedef struct kn_onnx_moved {
     const char *op, *name;
     int input;
     int opset;         /* the first with the input */
-    kn_onnx_kind kind; /* INTS is an int64 list, FLOAT a scalar of the first input's type */
+    kn_onnx_kind kind; /* INTS and INT become a list, FLOAT a scalar of the first input's type */
 } kn_onnx_moved;
 
 /* NULL unless it is an attribute at `opset`. */

@@ -16,8 +16,14 @@ static kiln_status read_dropout(kn_onnx_draft *self) {
     return KILN_OK;
 }
 
+static kiln_status read_split(kn_onnx_draft *self) {
+    self->attrs.split.count = self->output_count;
+    return kn_onnx_add(self);
+}
+
 const kn_onnx_reading kn_onnx_tensor_readings[] = {
     {"Cast", read_cast},
     {"Dropout", read_dropout, 1, 3},
+    {"Split", read_split},
     {0},
 };

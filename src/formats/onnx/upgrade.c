@@ -49,6 +49,11 @@ static kiln_status move_to_input(kn_onnx_draft *self, const kn_onnx_attribute *a
     self->input_count = KN_MAX(self->input_count, move->input + 1);
     if (move->kind == ONNX_KIND_INTS)
         return add_list(graph, name, attribute, input);
+    if (move->kind == ONNX_KIND_INT) {
+        int64_t integer = 0;
+        KN_TRY(kn_onnx_read_attribute(attribute, &(kn_attr){move->name, KN_ATTR_INT}, &integer));
+        return kn_graph_add_data(graph, name, &(kn_type){KILN_INT64, 1, {1}}, &integer, input);
+    }
     float real = 0;
     KN_TRY(kn_onnx_read_attribute(attribute, &(kn_attr){move->name, KN_ATTR_FLOAT}, &real));
     kn_scalar scalar = kn_scalar_of(self->inputs[0]->type.dtype, real);
