@@ -25,6 +25,10 @@ kiln_status kn_specializer_create(kn_arena *arena, kn_graph *draft,
  * each variable. */
 kiln_status kn_specializer_finish(kn_specializer *specializer, kn_graph **graph);
 
+/* Calls share a copy only under the same scope, because that decides which weights they find. The
+ * string must outlive the specializer. */
+void kn_specializer_set_scope(kn_specializer *specializer, const char *scope);
+
 /* The graph's value for a tensor, or for a variable as it stands now. Anything else is an error. */
 kiln_status kn_specializer_read(kn_specializer *specializer, const kn_term *term, kn_value **value);
 

@@ -43,7 +43,8 @@ struct kiln_value {
 
     kn_code *code;
     void *context;    /* a function's or an opaque term's; the same pointer means the same thing */
-    bool gets_copies; /* calls become Call nodes, and are not inlined at once */
+    /* If not NULL, calls become Call nodes, and functions with the same key share their copies. */
+    const void *copy_key;
     size_t variable;  /* its place among the specializer's or the eager net's */
     const struct kn_outcome *outcome; /* of a pending term */
 };
@@ -59,6 +60,32 @@ kiln_status kn_term_function(kn_arena *arena, const char *name, kn_code *code, v
 /* `function` with its next arguments bound. */
 kiln_status kn_term_partial(kn_arena *arena, const kn_term *function, kn_term *const *arguments,
                             size_t count, kn_term **term);
+
+/* A term like `term`, with `leaf` applied to each of its tensors and variables; `leaf` may leave
+ * `*term` as it is. Parts that do not change are shared. */
+typedef struct kn_term_mapper {
+    kn_arena *arena;
+    kiln_status (*leaf)(struct kn_term_mapper *mapper, kn_term **term);
+    void *context;
+    bool enters_functions;
+} kn_term_mapper;
+kiln_status kn_term_map(kn_term_mapper *mapper, kn_term *term, kn_term **mapped);
+
+/* Whether two terms are the same thing. */
+bool kn_terms_identical(const kn_term *a, const kn_term *b);
+/* Whether they are the same but for the elements of tensors outside functions. */
+typedef bool kn_types_test(const kn_type *a, const kn_type *b);
+bool kn_terms_alike(const kn_term *a, const kn_term *b, kn_types_test *test);
+/* Whether two functions, whose arguments are all bound, run the same code on the same captured
+ * values and on alike arguments. */
+bool kn_calls_alike(const kn_term *a, const kn_term *b, kn_types_test *test);
+
+/* How deep calls may nest. */
+#define KN_MAX_CALL_DEPTH 256
+/* These two always fail, saying why recursion cannot become a loop. `earlier` is the first call of
+ * the same code, or NULL. */
+kiln_status kn_fail_not_tail_call(const kn_term *call, const kn_symbols *symbols);
+kiln_status kn_fail_too_deep(const kn_term *call, const kn_term *earlier, const kn_symbols *symbols);
 
 /* "(float32[2], function 'f')", for a message. */
 kn_type_string kn_term_text(const kn_term *term, const kn_symbols *symbols);

@@ -71,6 +71,11 @@ kiln_status kn_graph_add_data(kn_graph *graph, const char *name, const kn_type *
     return status;
 }
 
+kiln_status kn_graph_add_placeholder(kn_graph *graph, const char *name, const kn_type *type,
+                                     kn_value **value) {
+    return add_value(graph, kn_arena_strdup(&graph->arena, name), type, value);
+}
+
 kiln_status kn_graph_add_state(kn_graph *graph, const char *name, kiln_tensor *initial,
                                kn_value **value) {
     KN_TRY(kn_tensor_give(&graph->arena, kiln_tensor_retain(initial)));

@@ -85,6 +85,9 @@ kiln_status kn_graph_append(kn_graph *graph, const char *name, const kn_op *op,
 /* Makes the next input a state, which starts as `initial`. No plain input may follow it. */
 kiln_status kn_graph_add_state(kn_graph *graph, const char *name, kiln_tensor *initial,
                                kn_value **value);
+/* A value that nothing defines. A node that reads it is only there to be copied. */
+kiln_status kn_graph_add_placeholder(kn_graph *graph, const char *name, const kn_type *type,
+                                     kn_value **value);
 kiln_status kn_graph_add_output(kn_graph *graph, const char *name, kn_value *value);
 kiln_status kn_graph_rename(kn_graph *graph, kn_value *value, const char *name);
 /* Adds or replaces. */
@@ -130,7 +133,7 @@ bool kn_node_is_live(const kn_node *node, const kn_uses *uses);
 /* The node that holds the only read of `value`, or NULL. */
 const kn_node *kn_sole_reader(const kn_value *value, const kn_uses *uses);
 
-/* Checks tensors against the graph's inputs: their number, element types, fixed dimensions, and
+/* Checks tensors against the graph's plain inputs: their number, element types, fixed dimensions, and
  * that each symbol has one size. */
 kiln_status kn_graph_check_inputs(const kn_graph *graph, kiln_tensor *const *inputs, size_t count);
 

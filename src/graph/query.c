@@ -99,9 +99,9 @@ static kiln_status check_symbol(const kn_graph *graph, kiln_tensor *const *input
 }
 
 kiln_status kn_graph_check_inputs(const kn_graph *graph, kiln_tensor *const *inputs, size_t count) {
-    KN_REQUIRE(count == graph->inputs.count, KILN_ERROR_TYPE,
-               "the model takes %zu input%s, and was given %zu", graph->inputs.count,
-               graph->inputs.count == 1 ? "" : "s", count);
+    size_t taken = kn_graph_plain_inputs(graph);
+    KN_REQUIRE(count == taken, KILN_ERROR_TYPE, "the model takes %zu input%s, and was given %zu",
+               taken, taken == 1 ? "" : "s", count);
     for (size_t i = 0; i < count; i++) {
         const kn_value *input = graph->inputs.items[i];
         KN_REQUIRE(inputs && inputs[i], KILN_ERROR_ARGUMENT, "input '%s' is NULL", input->name);

@@ -1,11 +1,10 @@
 #include "graph/rewrite.h"
 
+#include "graph/control.h"
+#include "graph/extract.h"
+
 kiln_status kn_rewrite_value(kn_rewriter *rewriter, const kn_value *value, kn_value **mapped) {
-    if (value && !rewriter->mapped[value->id])
-        KN_TRY(kn_graph_add_constant(rewriter->target, value->name, value->constant,
-                                     &rewriter->mapped[value->id]));
-    *mapped = value ? rewriter->mapped[value->id] : NULL;
-    return KILN_OK;
+    return kn_map_value(rewriter->target, rewriter->mapped, value, mapped);
 }
 
 kiln_status kn_rewrite_inputs(kn_rewriter *rewriter, const kn_node *node, kn_value ***inputs) {
@@ -21,24 +20,16 @@ kiln_status kn_rewrite_keep(kn_rewriter *rewriter, const kn_node *node) {
     kn_value **inputs;
     const kn_node *kept;
     KN_TRY(kn_rewrite_inputs(rewriter, node, &inputs));
-    KN_TRY(kn_graph_append(rewriter->target, node->name, node->op, &node->attrs, inputs,
-                           node->input_count, &kept));
-    for (int i = 0; i < node->output_count; i++) {
-        KN_TRY(kn_graph_rename(rewriter->target, kept->outputs[i], node->outputs[i]->name));
+    KN_TRY(kn_graph_copy_node(rewriter->target, node, inputs, &kept));
+    for (int i = 0; i < node->output_count; i++)
         kn_rewrite_map(rewriter, node->outputs[i], kept->outputs[i]);
-    }
     return KILN_OK;
 }
 
-static kiln_status copy_header(kn_rewriter *rewriter, const kn_rewrite_options *options) {
+static kiln_status copy_header(kn_rewriter *rewriter) {
+    const kn_rewrite_options *options = rewriter->options;
     const kn_graph *source = rewriter->source;
     kn_graph *target = rewriter->target;
-    /* Interned in order, each symbol keeps its number. */
-    const kn_symbols *symbols = options->symbols ? options->symbols : &source->symbols;
-    for (size_t i = 0; i < symbols->names.count; i++) {
-        int64_t dim;
-        KN_TRY(kn_symbols_intern(&target->symbols, &target->arena, symbols->names.items[i], &dim));
-    }
     for (size_t i = 0; i < source->metadata.count; i++)
         KN_TRY(kn_graph_set_metadata(target, source->metadata.items[i].key,
                                      source->metadata.items[i].value));
@@ -57,21 +48,31 @@ static kiln_status copy_header(kn_rewriter *rewriter, const kn_rewrite_options *
     return KILN_OK;
 }
 
-static kiln_status rewrite(kn_rewriter *rewriter, const kn_rewrite_options *options) {
+kiln_status kn_rewrite_begin(kn_rewriter *rewriter) {
     const kn_graph *source = rewriter->source;
     rewriter->uses = kn_graph_uses(source, &rewriter->scratch);
     rewriter->mapped =
         kn_arena_alloc(&rewriter->scratch, source->values.count, sizeof *rewriter->mapped);
-    if (!rewriter->uses || !rewriter->mapped)
-        return KILN_ERROR_MEMORY;
-    KN_TRY(copy_header(rewriter, options));
+    return rewriter->uses && rewriter->mapped ? KILN_OK : KILN_ERROR_MEMORY;
+}
 
+kiln_status kn_rewrite_nodes(kn_rewriter *rewriter) {
+    const kn_rewrite_options *options = rewriter->options;
     kn_rule *rule = options->rule ? options->rule : kn_rewrite_keep;
-    for (size_t i = 0; i < source->nodes.count; i++) {
-        const kn_node *node = source->nodes.items[i];
+    kn_rule *control_rule = options->control_rule ? options->control_rule : kn_rewrite_control;
+    for (size_t i = 0; i < rewriter->source->nodes.count; i++) {
+        const kn_node *node = rewriter->source->nodes.items[i];
         if (kn_node_is_live(node, rewriter->uses) && !rewriter->mapped[node->outputs[0]->id])
-            KN_TRY(rule(rewriter, node));
+            KN_TRY((kn_node_body_count(node) ? control_rule : rule)(rewriter, node));
     }
+    return KILN_OK;
+}
+
+static kiln_status rewrite(kn_rewriter *rewriter) {
+    const kn_graph *source = rewriter->source;
+    KN_TRY(kn_rewrite_begin(rewriter));
+    KN_TRY(copy_header(rewriter));
+    KN_TRY(kn_rewrite_nodes(rewriter));
     for (size_t i = 0; i < source->outputs.count; i++) {
         kn_value *value;
         KN_TRY(kn_rewrite_value(rewriter, source->outputs.items[i].value, &value));
@@ -82,9 +83,9 @@ static kiln_status rewrite(kn_rewriter *rewriter, const kn_rewrite_options *opti
 
 kiln_status kn_rewrite(const kn_graph *source, const kn_rewrite_options *options,
                        kn_graph **target) {
-    KN_TRY(kn_graph_create(source->name, target));
-    kn_rewriter rewriter = {.source = source, .target = *target, .context = options->context};
-    kiln_status status = rewrite(&rewriter, options);
+    KN_TRY(kn_graph_create_with(source->name, options->symbols ? options->symbols : &source->symbols, target));
+    kn_rewriter rewriter = {.source = source, .target = *target, .context = options->context, .options = options};
+    kiln_status status = rewrite(&rewriter);
     kn_arena_free(&rewriter.scratch);
     if (status != KILN_OK) {
         kn_graph_release(*target);

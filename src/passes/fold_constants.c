@@ -1,3 +1,4 @@
+#include "graph/control.h"
 #include "graph/rewrite.h"
 #include "passes/passes.h"
 
@@ -44,13 +45,34 @@ static kiln_status fold_rule(kn_rewriter *rewriter, const kn_node *node) {
         kn_rewrite_map(rewriter, node->outputs[0], inputs[0]);
         return KILN_OK;
     }
-    return is_foldable(node, inputs) ? fold(rewriter, node, inputs)
-                                     : kn_rewrite_keep(rewriter, node);
+    if (is_foldable(node, inputs))
+        return fold(rewriter, node, inputs);
+    KN_TRY(kn_rewrite_keep(rewriter, node));
+    /* A size that is fixed may be taken out of a shape that is not. */
+    for (int i = 0; i < node->output_count; i++) {
+        kn_value **kept = &rewriter->mapped[node->outputs[i]->id];
+        if ((*kept)->known)
+            KN_TRY(kn_graph_add_constant(rewriter->target, (*kept)->name, (*kept)->known, kept));
+    }
+    return KILN_OK;
+}
+
+/* A loop is never run here, because it might not end. */
+static kiln_status fold_control(kn_rewriter *rewriter, const kn_node *node) {
+    if (node->op->code == KN_OP_CALL)
+        return kn_rewrite_inline(rewriter, node, 0);
+    kn_value *condition;
+    KN_TRY(kn_rewrite_value(rewriter, node->inputs[0], &condition));
+    const kiln_tensor *known = kn_value_known(condition);
+    if (node->op->code == KN_OP_WHILE || !known)
+        return kn_rewrite_control(rewriter, node);
+    KN_TRY_IN(kn_require_condition(&known->type, NULL), KN_NODE_FORMAT, node->name, node->op->name);
+    return kn_rewrite_inline(rewriter, node, !kn_load_int(KILN_BOOL, known->data, 0));
 }
 
 kiln_status kn_retype(const kn_graph *source, const kn_type *input_types, const kn_symbols *symbols,
                       kn_graph **target) {
-    kn_rewrite_options options = {fold_rule, .input_types = input_types, .symbols = symbols};
+    kn_rewrite_options options = {fold_rule, .input_types = input_types, .symbols = symbols, .control_rule = fold_control};
     kn_graph *folded;
     *target = NULL;
     KN_TRY(kn_rewrite(source, &options, &folded));

@@ -6,8 +6,7 @@
 
 typedef kiln_status kn_pass(const kn_graph *source, kn_graph **target);
 
-/* Computes every node whose inputs are constant, or whose result follows from static shapes, and
- * drops Identity. The arithmetic of what remains does not change. */
+/* Computes every node whose inputs are constant, or whose result follows from static shapes, drops Identity, and inlines each Call and each If whose condition is known. The arithmetic of what remains does not change. */
 kiln_status kn_fold_constants(const kn_graph *source, kn_graph **target);
 
 /* Gives the inputs other types and folds constants as it goes, so that shape arithmetic is settled
