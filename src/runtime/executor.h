@@ -27,9 +27,4 @@ kiln_status kn_executor_apply(kn_executor *executor, const char *name, const kn_
                               const kn_attrs *attrs, const struct kn_eager_input *inputs,
                               int input_count, kiln_tensor **outputs);
 
-/* Applies a graph's nodes one at a time, and gives a reference to each output. It is in
- * interpret.c. */
-kiln_status kn_executor_interpret(kn_executor *executor, const kn_graph *graph,
-                                  kiln_tensor *const *inputs, kiln_tensor **outputs);
-
 #endif

@@ -1,30 +1,66 @@
-/* The time of each step of a program. */
+/* The time of each step of a run. */
 #include <stdlib.h>
 
 #include "base/json.h"
 #include "runtime/session.h"
+
+/* A step, over all the times that a loop runs it. */
+typedef struct entry {
+    kn_step step;    /* its strings are copies, and its operations are those of all runs */
+    double *seconds; /* for each run */
+} entry;
+
+typedef struct tally {
+    kn_watcher watcher;
+    kn_arena *arena;
+    size_t runs, run;
+    KN_VECTOR(entry *) entries;
+    kn_map by_step;
+} tally;
+
+static kiln_status add_entry(tally *self, const char *key, const kn_step *step, entry **added) {
+    kn_arena *arena = self->arena;
+    entry draft = {{kn_arena_strdup(arena, step->name), kn_arena_strdup(arena, step->kernel),
+                    .is_reference = step->is_reference},
+                   kn_arena_alloc(arena, self->runs, sizeof(double))};
+    *added = kn_arena_copy(arena, &draft, sizeof draft);
+    key = kn_arena_strdup(arena, key);
+    if (!*added || !key || !draft.step.name || !draft.step.kernel || !draft.seconds)
+        return KILN_ERROR_MEMORY;
+    KN_TRY(kn_map_put(&self->by_step, arena, key, *added));
+    return KN_PUSH(arena, &self->entries, *added);
+}
+
+static kiln_status note(kn_watcher *watcher, const kn_step *step, double seconds) {
+    tally *self = (tally *)watcher;
+    char key[160];
+    (void)snprintf(key, sizeof key, "%p %s", step->run ? (const void *)step : step->name, step->name);
+    entry *found = kn_map_get(&self->by_step, key);
+    if (!found)
+        KN_TRY(add_entry(self, key, step, &found));
+    found->seconds[self->run] += seconds;
+    found->step.flops += step->flops;
+    return KILN_OK;
+}
 
 static int ascending(const void *left, const void *right) {
     double a = *(const double *)left, b = *(const double *)right;
     return (a > b) - (a < b);
 }
 
-/* `seconds` has a row for each run. `column` is room for one step's times. */
-static json_t *describe(const kn_device *device, const kn_program *program, const double *seconds,
-                        size_t runs, double *column) {
+static json_t *describe(const kn_device *device, const tally *times) {
     json_t *steps = json_array();
     double total_ms = 0;
-    for (size_t i = 0; i < program->steps.count; i++) {
-        for (size_t run = 0; run < runs; run++)
-            column[run] = seconds[run * program->steps.count + i];
-        qsort(column, runs, sizeof *column, ascending);
-        double ms = 1e3 * column[runs / 2];
+    for (size_t i = 0; i < times->entries.count; i++) {
+        double *seconds = times->entries.items[i]->seconds;
+        qsort(seconds, times->runs, sizeof *seconds, ascending);
+        double ms = 1e3 * seconds[times->runs / 2];
         total_ms += ms;
-        const kn_step *step = &program->steps.items[i];
-        json_t *entry =
+        const kn_step *step = &times->entries.items[i]->step;
+        json_t *row =
             json_pack("{so ss sf sf sb}", "name", kn_json_text(step->name), "kernel", step->kernel,
-                      "ms", ms, "flops", step->flops, "reference", step->is_reference);
-        if (json_array_append_new(steps, entry) != 0) {
+                      "ms", ms, "flops", step->flops / (double)times->runs, "reference", step->is_reference);
+        if (json_array_append_new(steps, row) != 0) {
             json_decref(steps);
             return NULL;
         }
@@ -43,18 +79,13 @@ static kiln_status profile(kiln_session *session, kiln_tensor *const *inputs, si
         KN_TRY(kn_tensor_give(arena, held[i]));
     }
     KN_TRY(kn_session_run(session, held, count, NULL));
-    const kn_program *program = kn_session_program(session);
-    KN_REQUIRE(program && program->is_lowered, KILN_ERROR_UNSUPPORTED,
-               "a profile needs the fast or the exact mode, and a model whose shapes do not "
-               "depend on its data");
-    double *seconds = kn_arena_alloc(arena, runs, program->steps.count * sizeof *seconds);
-    double *column = kn_arena_alloc(arena, runs, sizeof *column);
-    if (!seconds || !column)
-        return KILN_ERROR_MEMORY;
-    for (size_t run = 0; run < runs; run++)
-        KN_TRY(kn_session_run(session, held, count, seconds + run * program->steps.count));
-    return kn_json_finish(describe(kn_session_device(session), program, seconds, runs, column),
-                          json);
+    const kn_device *device = kn_session_device(session);
+    KN_REQUIRE(device->mode == KILN_MODE_FAST || device->mode == KILN_MODE_EXACT,
+               KILN_ERROR_UNSUPPORTED, "a profile needs the fast or the exact mode");
+    tally times = {{note}, arena, runs};
+    for (; times.run < runs; times.run++)
+        KN_TRY(kn_session_run(session, held, count, &times.watcher));
+    return kn_json_finish(describe(device, &times), json);
 }
 
 kiln_status kiln_session_profile(kiln_session *session, kiln_tensor *const *inputs, size_t count,

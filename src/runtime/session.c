@@ -1,28 +1,43 @@
 #include "runtime/session.h"
 
-#include "base/memory.h"
-#include "runtime/executor.h"
+#include <string.h>
 
+#include "base/memory.h"
+
+/* The graph's last inputs and outputs are its states. A run that succeeds swaps the two. */
 struct kiln_session {
     kiln_plan *plan;
-    kn_executor executor;
-    kn_program *program;
+    const kn_graph *graph;
+    kn_interpreter interpreter;
+    kn_schedule *schedule; /* that of the latest run */
     kn_arena arena;
-    kiln_tensor **inputs; /* retained during a run */
+    kiln_tensor **inputs; /* the caller's are retained during a run */
     kiln_tensor **outputs;
     size_t *capacities; /* the bytes behind each output, which may exceed its present shape's */
     bool has_outputs;
 };
 
+static kiln_tensor **states_of(const kiln_session *session) {
+    return session->inputs + kn_graph_plain_inputs(session->graph);
+}
+
+static const char *state_name(const kiln_session *session, size_t index) {
+    return session->graph->inputs.items[kn_graph_plain_inputs(session->graph) + index]->name;
+}
+
 static kiln_status prepare(kiln_session *session) {
-    const kn_graph *graph = session->plan->graph;
+    const kn_graph *graph = session->graph;
     kn_arena *arena = &session->arena;
     session->inputs = kn_arena_alloc(arena, graph->inputs.count, sizeof *session->inputs);
     session->outputs = kn_arena_alloc(arena, graph->outputs.count, sizeof *session->outputs);
     session->capacities = kn_arena_alloc(arena, graph->outputs.count, sizeof *session->capacities);
     if (!session->inputs || !session->outputs || !session->capacities)
         return KILN_ERROR_MEMORY;
-    return kn_executor_open(&session->executor, &session->plan->device);
+    for (size_t i = 0; i < graph->states.count; i++) {
+        const kiln_tensor *initial = graph->states.items[i];
+        KN_TRY(kn_tensor_from(&initial->type, initial->data, &states_of(session)[i]));
+    }
+    return kn_interpreter_open(&session->interpreter, &session->plan->device);
 }
 
 kiln_status kiln_session_create(kiln_plan *plan, kiln_session **session) {
@@ -34,6 +49,7 @@ kiln_status kiln_session_create(kiln_plan *plan, kiln_session **session) {
         return KILN_ERROR_MEMORY;
     atomic_fetch_add(&plan->references, 1);
     (*session)->plan = plan;
+    (*session)->graph = plan->routine.graph;
     kiln_status status = prepare(*session);
     if (status != KILN_OK) {
         kiln_session_free(*session);
@@ -42,29 +58,18 @@ kiln_status kiln_session_create(kiln_plan *plan, kiln_session **session) {
     return status;
 }
 
-static void drop_outputs(kiln_session *session) {
-    for (size_t i = 0; session->outputs && i < session->plan->graph->outputs.count; i++) {
-        kiln_tensor_release(session->outputs[i]);
-        session->outputs[i] = NULL;
-    }
-}
-
 void kiln_session_free(kiln_session *session) {
     if (!session)
         return;
-    drop_outputs(session);
-    kn_program_release(session->program);
-    kn_executor_close(&session->executor);
+    for (size_t i = 0; session->outputs && i < session->graph->outputs.count; i++)
+        kiln_tensor_release(session->outputs[i]);
+    for (size_t i = 0; session->inputs && i < session->graph->states.count; i++)
+        kiln_tensor_release(states_of(session)[i]);
+    kn_schedule_release(session->schedule);
+    kn_interpreter_close(&session->interpreter);
     kiln_plan_release(session->plan);
     kn_arena_free(&session->arena);
     kn_free(session);
-}
-
-static kiln_status interpret(kiln_session *session, const kn_graph *graph) {
-    drop_outputs(session);
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        session->capacities[i] = 0;
-    return kn_executor_interpret(&session->executor, graph, session->inputs, session->outputs);
 }
 
 /* An output that nobody else holds is used again, if it is large enough. */
@@ -80,49 +85,140 @@ static kiln_status prepare_output(kiln_session *session, size_t index, const kn_
     return kn_tensor_new(type, output);
 }
 
-static kiln_status run(kiln_session *session, double *seconds) {
-    kiln_plan *plan = session->plan;
-    if (plan->device.mode == KILN_MODE_REFERENCE)
-        return interpret(session, plan->graph);
-    if (!session->program || !kn_program_fits(session->program, session->inputs)) {
-        kn_program_release(session->program);
-        KN_TRY(kn_plan_program(plan, session->executor.pool, session->inputs, &session->program));
+static void copy_elements(kiln_tensor *to, const kiln_tensor *from) {
+    memcpy(to->data, from->data, kn_type_bytes(&from->type));
+}
+
+/* The results are copied, because one may be an input or a read-only weight. */
+static kiln_status run_stages(kiln_session *session, kn_table *results) {
+    KN_TRY(kn_interpret(&session->interpreter, session->schedule, session->inputs, results->at));
+    for (size_t i = 0; i < results->count; i++) {
+        KN_TRY(prepare_output(session, i, &results->at[i]->type));
+        copy_elements(session->outputs[i], results->at[i]);
     }
-    const kn_graph *graph = session->program->graph;
-    if (!session->program->is_lowered)
-        return interpret(session, graph);
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        KN_TRY(prepare_output(session, i, &graph->outputs.items[i].value->type));
-    return kn_executor_run(&session->executor, session->program, session->inputs, session->outputs,
-                           seconds);
+    return KILN_OK;
+}
+
+static kiln_status run(kiln_session *session) {
+    kn_interpreter *interpreter = &session->interpreter;
+    KN_TRY(kn_routine_schedule(&session->plan->routine, &session->plan->device,
+                               interpreter->executor.pool, session->inputs, &session->schedule));
+    const kn_graph *graph = session->schedule->graph;
+    if (session->schedule->whole) {
+        for (size_t i = 0; i < graph->outputs.count; i++)
+            KN_TRY(prepare_output(session, i, &graph->outputs.items[i].value->type));
+        return kn_interpret_program(interpreter, session->schedule->whole, session->inputs,
+                                    session->outputs);
+    }
+    kn_table *results;
+    KN_TRY(kn_table_take(interpreter, graph->outputs.count, &results));
+    kiln_status status = run_stages(session, results);
+    kn_table_return(interpreter, results);
+    return status;
+}
+
+static kiln_status check_state(const kiln_session *session, size_t index, const kiln_tensor *next) {
+    const kn_type *type = &states_of(session)[index]->type;
+    KN_REQUIRE(kn_type_equal(type, &next->type), KILN_ERROR_TYPE,
+               "parameter '%s' is %s, and is assigned %s", state_name(session, index),
+               kn_type_text(type, NULL).text, kn_type_text(&next->type, NULL).text);
+    return KILN_OK;
+}
+
+static kiln_status advance_states(kiln_session *session) {
+    size_t first = kn_graph_plain_outputs(session->graph);
+    kiln_tensor **states = states_of(session), **next = session->outputs + first;
+    for (size_t i = 0; i < session->graph->states.count; i++)
+        KN_TRY(check_state(session, i, next[i]));
+    for (size_t i = 0; i < session->graph->states.count; i++) {
+        kiln_tensor *previous = states[i];
+        states[i] = next[i];
+        next[i] = previous;
+        session->capacities[first + i] = kn_type_bytes(&previous->type);
+    }
+    return KILN_OK;
 }
 
 kiln_status kn_session_run(kiln_session *session, kiln_tensor *const *inputs, size_t count,
-                           double *seconds) {
+                           kn_watcher *watcher) {
     KN_REQUIRE_ARGUMENT(session);
+    atomic_store(&session->interpreter.is_cancelled, false);
     session->has_outputs = false;
-    KN_TRY(kn_graph_check_inputs(session->plan->graph, inputs, count));
+    KN_TRY(kn_graph_check_inputs(session->graph, inputs, count));
     /* An input may be an output of the run before. Retained, it is not written over. */
     for (size_t i = 0; i < count; i++)
         session->inputs[i] = kiln_tensor_retain(inputs[i]);
-    kiln_status status = run(session, seconds);
+    session->interpreter.watcher = watcher;
+    kiln_status status = run(session);
     for (size_t i = 0; i < count; i++)
         kiln_tensor_release(session->inputs[i]);
-    session->has_outputs = status == KILN_OK;
-    return status;
+    KN_TRY(status);
+    KN_TRY(advance_states(session));
+    session->has_outputs = true;
+    return KILN_OK;
 }
 
 kiln_status kiln_session_run(kiln_session *session, kiln_tensor *const *inputs, size_t count) {
     return kn_session_run(session, inputs, count, NULL);
 }
 
+void kiln_session_cancel(kiln_session *session) {
+    if (session)
+        atomic_store(&session->interpreter.is_cancelled, true);
+}
+
 kiln_tensor *kiln_session_output(const kiln_session *session, size_t index) {
-    bool exists = session && session->has_outputs && index < session->plan->graph->outputs.count;
+    bool exists = session && session->has_outputs && index < kn_graph_plain_outputs(session->graph);
     return exists ? session->outputs[index] : NULL;
 }
 
+static kiln_status copy_states(const kiln_session *session, kiln_dict *dict) {
+    for (size_t i = 0; i < session->graph->states.count; i++) {
+        kiln_tensor *copy, *state = states_of(session)[i];
+        KN_TRY(kn_tensor_from(&state->type, state->data, &copy));
+        kiln_status status = kiln_dict_add(dict, state_name(session, i), copy);
+        kiln_tensor_release(copy);
+        KN_TRY(status);
+    }
+    return KILN_OK;
+}
+
+kiln_status kiln_session_state(const kiln_session *session, kiln_dict **state) {
+    KN_REQUIRE_ARGUMENT(state);
+    *state = NULL;
+    KN_REQUIRE_ARGUMENT(session);
+    KN_TRY(kiln_dict_create(state));
+    kiln_status status = copy_states(session, *state);
+    if (status != KILN_OK) {
+        kiln_dict_free(*state);
+        *state = NULL;
+    }
+    return status;
+}
+
+static kiln_status check_given_state(const kiln_session *session, const char *name,
+                                     const kiln_tensor *tensor) {
+    for (size_t i = 0; i < session->graph->states.count; i++)
+        if (strcmp(state_name(session, i), name) == 0)
+            return check_state(session, i, tensor);
+    return kn_fail(KILN_ERROR_WEIGHTS, "the model has no assigned parameter '%s'", name);
+}
+
+kiln_status kiln_session_set_state(kiln_session *session, const kiln_dict *state) {
+    KN_REQUIRE_ARGUMENT(session);
+    for (size_t i = 0; state && i < kiln_dict_count(state); i++)
+        KN_TRY(check_given_state(session, kiln_dict_name(state, i), kiln_dict_tensor(state, i)));
+    for (size_t i = 0; i < session->graph->states.count; i++) {
+        const kiln_tensor *given = state ? kiln_dict_find(state, state_name(session, i))
+                                         : session->graph->states.items[i];
+        if (given)
+            copy_elements(states_of(session)[i], given);
+    }
+    return KILN_OK;
+}
+
 const kn_program *kn_session_program(const kiln_session *session) {
-    return session->program;
+    return session->schedule ? session->schedule->whole : NULL;
 }
 
 const kn_device *kn_session_device(const kiln_session *session) {

@@ -103,9 +103,9 @@ static void more_shapes_than_the_plan_keeps(void **state) {
     (void)state;
     kiln_session *fast = make_session(KILN_MODE_FAST, 1),
                  *plain = make_session(KILN_MODE_REFERENCE, 1);
-    for (int i = 0; i < KN_PLAN_PROGRAMS + 20; i++) {
+    for (int i = 0; i < KN_ROUTINE_SCHEDULES + 20; i++) {
         kiln_tensor *input;
-        int64_t dims[] = {i % (KN_PLAN_PROGRAMS + 10), 8, 2, 2}; /* an empty batch too */
+        int64_t dims[] = {i % (KN_ROUTINE_SCHEDULES + 10), 8, 2, 2}; /* an empty batch too */
         assert_ok(kiln_tensor_random(KILN_FLOAT32, 4, dims, 1, &input));
         assert_ok(kiln_session_run(fast, &input, 1));
         assert_ok(kiln_session_run(plain, &input, 1));
