@@ -1,6 +1,6 @@
 /* What the user should be told about a success: what was stripped, ignored or assumed. */
-#ifndef KN_NN_NOTES_H
-#define KN_NN_NOTES_H
+#ifndef KN_BASE_NOTES_H
+#define KN_BASE_NOTES_H
 
 #include "base/arena.h"
 

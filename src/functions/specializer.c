@@ -7,18 +7,12 @@ static bool same_rank(const kn_type *a, const kn_type *b) {
     return a->dtype == b->dtype && a->rank == b->rank;
 }
 
-static bool may_be_equal(const kn_type *a, const kn_type *b) {
-    bool agree = same_rank(a, b);
-    for (int axis = 0; agree && axis < a->rank; axis++)
-        agree = a->dims[axis] < 0 || b->dims[axis] < 0 || a->dims[axis] == b->dims[axis];
-    return agree;
-}
-
 kiln_status kn_specializer_create(kn_arena *arena, kn_graph *draft,
                                   const kn_specializer_options *options,
                                   kn_specializer **specializer) {
     kn_specializer self = {arena, draft, *options,
-                           options->sizes_may_vary ? same_rank : may_be_equal, .scope = ""};
+                           options->sizes_may_vary ? same_rank : kn_types_may_be_equal,
+                           .scope = ""};
     *specializer = kn_arena_copy(arena, &self, sizeof self);
     return *specializer ? KILN_OK : KILN_ERROR_MEMORY;
 }
@@ -76,8 +70,9 @@ kiln_status kn_specializer_assign(kn_specializer *specializer, const kn_term *va
     const kn_symbols *symbols = &specializer->draft->symbols;
     KN_TRY(kn_require_no_pending(specializer));
     KN_REQUIRE(variable->kind == KN_TERM_VARIABLE, KILN_ERROR_TYPE,
-               "only a parameter can be assigned, and not %s", kn_term_text(variable, symbols).text);
-    KN_REQUIRE(may_be_equal(&variable->type, &value->type), KILN_ERROR_TYPE,
+               "only a parameter can be assigned, and not %s",
+               kn_term_text(variable, symbols).text);
+    KN_REQUIRE(kn_types_may_be_equal(&variable->type, &value->type), KILN_ERROR_TYPE,
                "parameter '%s' is %s, and is assigned %s", variable->name,
                kn_type_text(&variable->type, symbols).text,
                kn_type_text(&value->type, symbols).text);
@@ -115,9 +110,9 @@ static kiln_status add_inputs(kn_specializer *self, kn_graph *graph) {
     for (size_t i = 0; i < draft->inputs.count; i++) {
         const kn_value *input = draft->inputs.items[i];
         kn_value **mapped = &self->map[input->id];
-        KN_TRY(i < plain
-                   ? kn_graph_add_input(graph, input->name, &input->type, mapped)
-                   : kn_graph_add_state(graph, input->name, draft->states.items[i - plain], mapped));
+        KN_TRY(i < plain ? kn_graph_add_input(graph, input->name, &input->type, mapped)
+                         : kn_graph_add_state(graph, input->name, draft->states.items[i - plain],
+                                              mapped));
     }
     for (size_t i = 0; i < self->variables.count; i++) {
         const kn_variable *variable = &self->variables.items[i];
@@ -144,11 +139,13 @@ static kiln_status fill(kn_specializer *self, kn_graph *graph) {
     KN_TRY(add_inputs(self, graph));
     KN_TRY(kn_copy_part(graph, &part, self->map));
     for (size_t i = 0; i < draft->outputs.count; i++)
-        KN_TRY(add_output(self, graph, draft->outputs.items[i].name, draft->outputs.items[i].value));
+        KN_TRY(
+            add_output(self, graph, draft->outputs.items[i].name, draft->outputs.items[i].value));
     for (size_t i = 0; i < self->variables.count; i++) {
         if (!is_state(self, i))
             continue;
-        const char *name = kn_arena_printf(self->arena, "%s.next", self->variables.items[i].start->name);
+        const char *name =
+            kn_arena_printf(self->arena, "%s.next", self->variables.items[i].start->name);
         KN_TRY(add_output(self, graph, name, self->current.items[i]));
     }
     return KILN_OK;

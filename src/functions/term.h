@@ -35,6 +35,7 @@ struct kiln_value {
     kiln_tensor *tensor; /* its elements, in an eager net and for a net's constants */
     bool is_constant;
     bool is_literal; /* a number that takes the element type of what it is combined with */
+    double real;     /* a real literal, before it is rounded */
 
     /* A tuple's items, or a function's captured values and then its bound arguments. */
     kn_term *const *items;
@@ -42,10 +43,10 @@ struct kiln_value {
     int depth; /* how deep `items` nest */
 
     kn_code *code;
-    void *context;    /* a function's or an opaque term's; the same pointer means the same thing */
+    void *context; /* a function's or an opaque term's; the same pointer means the same thing */
     /* If not NULL, calls become Call nodes, and functions with the same key share their copies. */
     const void *copy_key;
-    size_t variable;  /* its place among the specializer's or the eager net's */
+    size_t variable;                  /* its place among the specializer's or the eager net's */
     const struct kn_outcome *outcome; /* of a pending term */
 };
 
@@ -85,7 +86,8 @@ bool kn_calls_alike(const kn_term *a, const kn_term *b, kn_types_test *test);
 /* These two always fail, saying why recursion cannot become a loop. `earlier` is the first call of
  * the same code, or NULL. */
 kiln_status kn_fail_not_tail_call(const kn_term *call, const kn_symbols *symbols);
-kiln_status kn_fail_too_deep(const kn_term *call, const kn_term *earlier, const kn_symbols *symbols);
+kiln_status kn_fail_too_deep(const kn_term *call, const kn_term *earlier,
+                             const kn_symbols *symbols);
 
 /* "(float32[2], function 'f')", for a message. */
 kn_type_string kn_term_text(const kn_term *term, const kn_symbols *symbols);

@@ -10,6 +10,13 @@ bool kn_type_admits(const kn_type *wanted, const kn_type *given) {
     return fits;
 }
 
+bool kn_types_may_be_equal(const kn_type *a, const kn_type *b) {
+    bool agree = a->dtype == b->dtype && a->rank == b->rank;
+    for (int axis = 0; agree && axis < a->rank; axis++)
+        agree = a->dims[axis] < 0 || b->dims[axis] < 0 || a->dims[axis] == b->dims[axis];
+    return agree;
+}
+
 bool kn_type_join(const kn_type *a, const kn_type *b, kn_type *joined) {
     if (a->dtype != b->dtype || a->rank != b->rank)
         return false;

@@ -4,8 +4,8 @@
 #define KN_MODEL_DESCRIBE_H
 
 #include "base/json.h"
+#include "base/notes.h"
 #include "graph/graph.h"
-#include "nn/notes.h"
 
 /* Null for a rank below 0, which is how an unknown one reads. */
 json_t *kn_describe_shape(const kn_type *type, const kn_symbols *symbols);

@@ -129,11 +129,11 @@ kiln_status kn_model_weights(const kiln_model *model, kn_arena *arena, const kil
 }
 
 size_t kiln_model_input_count(const kiln_model *model) {
-    return model ? model->graph->inputs.count : 0;
+    return model ? kn_graph_plain_inputs(model->graph) : 0;
 }
 
 size_t kiln_model_output_count(const kiln_model *model) {
-    return model ? model->graph->outputs.count : 0;
+    return model ? kn_graph_plain_outputs(model->graph) : 0;
 }
 
 const kiln_port *kiln_model_input(const kiln_model *model, size_t index) {
@@ -162,9 +162,9 @@ kiln_status kiln_model_read_image(const kiln_model *model, const char *path, kil
                "%s: the model carries no preprocessing, so netkiln cannot tell how a picture "
                "becomes its input; prepare the tensor yourself and give it as a .npy file",
                path);
-    KN_REQUIRE(model->graph->inputs.count == 1, KILN_ERROR_UNSUPPORTED,
+    KN_REQUIRE(kiln_model_input_count(model) == 1, KILN_ERROR_UNSUPPORTED,
                "%s: a picture can be only one input, and the model has %zu", path,
-               model->graph->inputs.count);
+               kiln_model_input_count(model));
     kn_preprocess preprocess;
     KN_TRY(kn_preprocess_from_json(text, &preprocess));
     kiln_tensor *picture;

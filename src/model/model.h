@@ -2,9 +2,9 @@
 #ifndef KN_MODEL_MODEL_H
 #define KN_MODEL_MODEL_H
 
+#include "base/notes.h"
 #include "graph/graph.h"
 #include "netkiln/net.h"
-#include "nn/notes.h"
 
 /* Metadata that exported files carry, beside KN_PREPROCESS_KEY. */
 #define KN_LABELS_KEY "netkiln.labels" /* a JSON array of strings */

@@ -39,7 +39,10 @@ static kiln_status open_model_file(kn_opening *opening) {
                "%s is %s, which holds its own graph; --arch and --set are for checkpoints",
                opening->path, opening->format->description);
     KN_TRY(refuse_edits(opening));
-    return kn_read_graph(opening->file, &opening->model->graph);
+    KN_TRY(kn_read_graph(opening->file, &opening->model->graph));
+    for (size_t i = 0; i < opening->file->notes.lines.count; i++)
+        KN_TRY(KN_NOTE(&opening->model->notes, "%s", opening->file->notes.lines.items[i]));
+    return KILN_OK;
 }
 
 static kiln_status open_file(kn_opening *opening) {

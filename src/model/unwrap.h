@@ -5,8 +5,8 @@
 #ifndef KN_MODEL_UNWRAP_H
 #define KN_MODEL_UNWRAP_H
 
+#include "base/notes.h"
 #include "netkiln/model.h"
-#include "nn/notes.h"
 #include "tensor/tensor.h"
 
 /* A prefix that all the remaining names share stays, since only a network can tell how much of it

@@ -2,8 +2,8 @@
 #ifndef KN_MODEL_VERIFY_H
 #define KN_MODEL_VERIFY_H
 
+#include "base/notes.h"
 #include "graph/graph.h"
-#include "nn/notes.h"
 
 /* What is tried, in turn, for a dynamic dimension other than the batch. */
 #define KN_USUAL_SIZES                                                                             \

@@ -39,8 +39,8 @@ static kiln_status claim(kn_binder *binder, const kn_weight *weight, kiln_tensor
         return KN_PUSH(binder->arena, &binder->missing, weight->name);
     stored->is_claimed = true;
     kn_type type = stored->tensor->type;
-    if (kn_dtype_is_float(type.dtype))
-        type.dtype = KILN_FLOAT32;
+    if (kn_dtype_is_float(type.dtype) && kn_dtype_is_float(weight->type.dtype))
+        type.dtype = weight->type.dtype;
     if (!kn_type_equal(&type, &weight->type))
         return KN_PUSH(binder->arena, &binder->misshapen, (kn_misshapen){stored, weight->type});
     binder->matched++;
@@ -50,13 +50,14 @@ static kiln_status claim(kn_binder *binder, const kn_weight *weight, kiln_tensor
 
 static kiln_status adopt(kn_binder *binder, const kn_weight *weight, kiln_tensor *stored,
                          kiln_tensor **tensor) {
-    KN_TRY(kiln_tensor_cast(stored, KILN_FLOAT32, tensor));
+    KN_TRY(kiln_tensor_cast(stored, weight->type.dtype, tensor));
     if (*tensor != stored) {
         bool is_alike = binder->converted++ == 0 || binder->converted_from == stored->type.dtype;
         binder->converted_from = is_alike ? stored->type.dtype : KILN_DTYPE_NONE;
         kn_tensor_evict(stored);
     }
-    binder->is_seeded = binder->is_seeded && starts_as_seeded(binder->seed, weight, *tensor);
+    binder->is_seeded = binder->is_seeded && weight->type.dtype == KILN_FLOAT32 &&
+                        starts_as_seeded(binder->seed, weight, *tensor);
     return KILN_OK;
 }
 

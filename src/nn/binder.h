@@ -4,13 +4,13 @@
 #define KN_NN_BINDER_H
 
 #include "base/buffer.h"
+#include "base/notes.h"
 #include "nn/checkpoint.h"
-#include "nn/notes.h"
 
 /* What a layer asks for. */
 typedef struct kn_weight {
     const char *name; /* lives as long as the binder */
-    kn_type type;     /* float32 */
+    kn_type type;     /* float32, unless it comes from a checkpoint */
     /* Seeded elements are center + spread * u in float32, where u comes from kn_random_signed on
      * the stream seed ^ kn_hash_string(name). Recorded test outputs rely on this. */
     float center, spread;

@@ -26,7 +26,7 @@ static void blame(kiln_net *net, const char *name, kiln_status status) {
     } while (0)
 
 static kn_type_string type_text(const kiln_value *x) {
-    return kn_type_text(&x->type, x->net->graph ? &x->net->graph->symbols : NULL);
+    return kn_type_text(&x->type, kn_net_symbols(x->net));
 }
 
 /* Weights are float32 and are sized by axis 1. `rank` is 0 where any from 2 up will do. */
@@ -44,9 +44,11 @@ static kiln_status check_input(const kiln_value *x, const char *name, int rank, 
     KN_REQUIRE(type->dims[1] > 0, KILN_ERROR_TYPE,
                "the input is %s, and needs a fixed size on axis 1 to size the weights",
                type_text(x).text);
+    kiln_value taken = *x;
+    taken.type.dims[1] = expected;
     KN_REQUIRE(!expected || expected == type->dims[1], KILN_ERROR_TYPE,
-               "the input is %s, and should have %" PRId64 " on axis 1", type_text(x).text,
-               expected);
+               "the input is %s, and the layer takes %s", type_text(x).text,
+               type_text(&taken).text);
     return KILN_OK;
 }
 
@@ -328,6 +330,18 @@ kiln_value *kiln_concat(kiln_value *const *values, size_t count, int axis) {
 
 kiln_value *kiln_add(kiln_value *a, kiln_value *b) {
     return combine("add", &kn_op_add, NULL, (kiln_value *[]){a, b}, 2);
+}
+
+kiln_value *kiln_sub(kiln_value *a, kiln_value *b) {
+    return combine("sub", &kn_op_sub, NULL, (kiln_value *[]){a, b}, 2);
+}
+
+kiln_value *kiln_less(kiln_value *a, kiln_value *b) {
+    return combine("less", kn_op_find("Less"), NULL, (kiln_value *[]){a, b}, 2);
+}
+
+kiln_value *kiln_cast(kiln_value *x, kiln_dtype dtype) {
+    return unary(x, "cast", &kn_op_cast, &(kn_attrs){.to = dtype});
 }
 
 kiln_value *kiln_mul(kiln_value *a, kiln_value *b) {

@@ -48,6 +48,7 @@ static kiln_status create(const kn_net_setup *setup, const kiln_plan_options *ea
     if (!*net)
         return KILN_ERROR_MEMORY;
     (*net)->setup = *setup;
+    (*net)->values = &(*net)->clearable;
     kiln_status status = start(*net, eager);
     if (status != KILN_OK) {
         kiln_net_free(*net);
@@ -78,6 +79,9 @@ void kiln_net_free(kiln_net *net) {
         kn_eager_free(net->eager);
     kn_graph_release(net->graph);
     kiln_dict_free(net->binder.bound);
+    for (size_t i = 0; i < net->assigned.count; i++)
+        kiln_tensor_release(net->assigned.items[i]);
+    kn_arena_free(&net->clearable);
     kn_arena_free(&net->arena);
     kn_free(net);
 }
@@ -90,33 +94,78 @@ bool kn_net_keep(kiln_net *net, kiln_status status) {
     return net->status == KILN_OK;
 }
 
-kiln_status kn_net_status(const kiln_net *net) {
+kiln_status kiln_net_status(const kiln_net *net) {
+    KN_REQUIRE_ARGUMENT(net);
     return net->status == KILN_OK ? KILN_OK : kn_fail(net->status, "%s", net->message);
 }
 
-static bool is_sound(const kiln_net *net) {
-    return net && net->status == KILN_OK;
+kiln_value *kn_net_yield(kiln_net *net, kiln_status status, kiln_value *const *value) {
+    if (!kn_net_keep(net, status))
+        return NULL;
+    (*value)->net = net;
+    return *value;
+}
+
+kiln_status kn_net_check_values(const kiln_net *net, const char *user, kiln_value *const *values,
+                                size_t count) {
+    for (size_t i = 0; i < count; i++)
+        KN_REQUIRE(values && values[i] && values[i]->net == net, KILN_ERROR_ARGUMENT,
+                   "%s: value %zu %s", user, i,
+                   values && values[i] ? "belongs to another net" : "is NULL");
+    return KILN_OK;
+}
+
+kiln_status kn_net_specializer(kiln_net *net, kn_specializer **specializer) {
+    if (!net->specializer)
+        KN_TRY(kn_specializer_create(&net->arena, net->graph, &(kn_specializer_options){0},
+                                     &net->specializer));
+    kn_specializer_set_scope(net->specializer, kn_net_scope(net));
+    *specializer = net->specializer;
+    return KILN_OK;
+}
+
+const kn_symbols *kn_net_symbols(const kiln_net *net) {
+    return net->graph ? &net->graph->symbols : NULL;
+}
+
+kiln_status kiln_net_clear(kiln_net *net) {
+    KN_REQUIRE_ARGUMENT(net);
+    KN_REQUIRE(net->eager, KILN_ERROR_ARGUMENT, "only an eager net can be cleared");
+    KN_REQUIRE(net->values == &net->clearable, KILN_ERROR_ARGUMENT,
+               "a net cannot be cleared from inside one of its functions");
+    kn_arena_free(&net->clearable);
+    net->name_uses = net->bindings = (kn_map){0};
+    net->scopes.count = 0;
+    net->pending = NULL;
+    net->status = KILN_OK;
+    atomic_store(&net->is_cancelled, false);
+    return KILN_OK;
+}
+
+void kiln_net_cancel(kiln_net *net) {
+    if (net)
+        atomic_store(&net->is_cancelled, true);
 }
 
 /* Scopes and names. */
 
-static const char *prefix(const kiln_net *net) {
+const char *kn_net_scope(const kiln_net *net) {
     return net->scopes.count ? net->scopes.items[net->scopes.count - 1] : "";
 }
 
 const char *kn_net_path(kiln_net *net, const char *name) {
-    return kn_arena_printf(&net->arena, "%s%s", prefix(net), name);
+    return kn_arena_printf(net->values, "%s%s", kn_net_scope(net), name);
 }
 
 static kiln_status enter(kiln_net *net, const char *name, int length, size_t room) {
     KN_REQUIRE(length > 0 && (size_t)length < room, KILN_ERROR_ARGUMENT,
                "a scope's name must have 1 to %zu bytes", room - 1);
-    const char *scope = kn_arena_printf(&net->arena, "%s%s.", prefix(net), name);
+    const char *scope = kn_arena_printf(net->values, "%s%s.", kn_net_scope(net), name);
     return scope ? KN_PUSH(&net->arena, &net->scopes, scope) : KILN_ERROR_MEMORY;
 }
 
 void kiln_scope_enter(kiln_net *net, const char *format, ...) {
-    if (!is_sound(net))
+    if (!kn_net_is_sound(net))
         return;
     char name[256] = "";
     va_list arguments;
@@ -127,7 +176,7 @@ void kiln_scope_enter(kiln_net *net, const char *format, ...) {
 }
 
 void kiln_scope_leave(kiln_net *net) {
-    if (!is_sound(net))
+    if (!kn_net_is_sound(net))
         return;
     if (net->scopes.count)
         net->scopes.count--;
@@ -135,26 +184,27 @@ void kiln_scope_leave(kiln_net *net) {
         kn_net_keep(net, kn_fail(KILN_ERROR_ARGUMENT, "kiln_scope_leave: no scope is open"));
 }
 
-/* "relu", then "relu_1", as PyTorch's exporter counts. */
-static kiln_status name_node(kiln_net *net, const char *name, const char **path) {
+kiln_status kn_net_name_node(kiln_net *net, const char *name, const char **path) {
     *path = kn_net_path(net, name);
     if (!*path)
         return KILN_ERROR_MEMORY;
     size_t *uses = kn_map_get(&net->name_uses, *path);
     if (uses) {
-        *path = kn_arena_printf(&net->arena, "%s_%zu", *path, ++*uses);
+        *path = kn_arena_printf(net->values, "%s_%zu", *path, ++*uses);
         return *path ? KILN_OK : KILN_ERROR_MEMORY;
     }
-    uses = kn_arena_alloc(&net->arena, 1, sizeof *uses);
-    return uses ? kn_map_put(&net->name_uses, &net->arena, *path, uses) : KILN_ERROR_MEMORY;
+    const char *key = kn_arena_strdup(&net->clearable, *path);
+    uses = kn_arena_alloc(&net->clearable, 1, sizeof *uses);
+    return key && uses ? kn_map_put(&net->name_uses, &net->clearable, key, uses)
+                       : KILN_ERROR_MEMORY;
 }
 
 /* Values. Each public function fills in a blank one, and gives it out if that went well. */
 
 static kiln_value *blank(kiln_net *net) {
-    if (!is_sound(net))
+    if (!kn_net_is_sound(net))
         return NULL;
-    kiln_value *value = kn_arena_alloc(&net->arena, 1, sizeof *value);
+    kiln_value *value = kn_arena_alloc(net->values, 1, sizeof *value);
     if (value)
         value->net = net;
     else
@@ -165,7 +215,12 @@ static kiln_value *blank(kiln_net *net) {
 static kiln_status hold(kiln_value *value, kiln_tensor *tensor) {
     value->type = tensor->type;
     value->tensor = tensor;
-    return kn_tensor_give(&value->net->arena, kiln_tensor_retain(tensor));
+    return kn_tensor_give(value->net->values, kiln_tensor_retain(tensor));
+}
+
+kiln_status kn_net_hold(kiln_net *net, kiln_tensor *tensor, kiln_value **value) {
+    *value = blank(net);
+    return *value ? hold(*value, tensor) : kiln_net_status(net);
 }
 
 static kiln_status hold_constant(kiln_value *value, const char *name, kiln_tensor *tensor) {
@@ -212,13 +267,23 @@ kiln_value *kiln_feed(kiln_net *net, kiln_tensor *tensor) {
 static kiln_status name_constant(kiln_value *value, const char *name, kiln_tensor *tensor) {
     KN_REQUIRE(tensor, KILN_ERROR_ARGUMENT, "kiln_constant: `tensor` is NULL");
     const char *path;
-    KN_TRY(name_node(value->net, name, &path));
+    KN_TRY(kn_net_name_node(value->net, name, &path));
     return hold_constant(value, path, tensor);
 }
 
 kiln_value *kiln_constant(kiln_net *net, kiln_tensor *tensor) {
     kiln_value *value = blank(net);
     return value && kn_net_keep(net, name_constant(value, "constant", tensor)) ? value : NULL;
+}
+
+kiln_value *kiln_weight(kiln_net *net, const char *name, kiln_tensor *tensor) {
+    kiln_value *value = blank(net);
+    if (!value)
+        return NULL;
+    kiln_status status = name && *name && tensor
+                             ? hold_constant(value, name, tensor)
+                             : kn_fail(KILN_ERROR_ARGUMENT, "a weight needs a name and a tensor");
+    return kn_net_yield(net, status, &value);
 }
 
 kiln_value *kn_net_data(kiln_net *net, const char *name, const kn_type *type, const void *data) {
@@ -231,7 +296,7 @@ kiln_value *kn_net_data(kiln_net *net, const char *name, const kn_type *type, co
     return sound ? value : NULL;
 }
 
-static kiln_status bind_weight(kiln_value *value, const kn_weight *weight) {
+static kiln_status bind_weight(kiln_value *value, kn_weight *weight) {
     kiln_net *net = value->net;
     if (!weight->name)
         return KILN_ERROR_MEMORY;
@@ -243,6 +308,9 @@ static kiln_status bind_weight(kiln_value *value, const kn_weight *weight) {
         *value = *shared;
         return KILN_OK;
     }
+    weight->name = kn_arena_strdup(&net->arena, weight->name);
+    if (!weight->name)
+        return KILN_ERROR_MEMORY;
     KN_TRY_IN(kn_type_check_size(&weight->type), "%s", weight->name);
     kiln_tensor *tensor;
     KN_TRY_IN(kn_binder_take(&net->binder, weight, &tensor), "%s", weight->name);
@@ -251,97 +319,19 @@ static kiln_status bind_weight(kiln_value *value, const kn_weight *weight) {
     value->type = weight->type;
     if (tensor)
         KN_TRY(hold_constant(value, weight->name, tensor));
-    return kn_map_put(&net->weights, &net->arena, weight->name, value);
+    else if (net->graph && !net->setup.is_sketch)
+        KN_TRY(kn_graph_add_placeholder(net->graph, weight->name, &value->type, &value->recorded));
+    /* The binder holds the tensor for as long as the net lives. */
+    kiln_value *kept = kn_arena_copy(&net->arena, value, sizeof *value);
+    return kept ? kn_map_put(&net->weights, &net->arena, weight->name, kept) : KILN_ERROR_MEMORY;
 }
 
 kiln_value *kn_net_weight(kiln_net *net, const char *layer, const char *leaf, kn_weight weight) {
     kiln_value *value = blank(net);
     if (!value)
         return NULL;
-    weight.name = kn_arena_printf(&net->arena, "%s%s.%s", prefix(net), layer, leaf);
+    weight.name = kn_arena_printf(net->values, "%s%s.%s", kn_net_scope(net), layer, leaf);
     return kn_net_keep(net, bind_weight(value, &weight)) ? value : NULL;
-}
-
-/* Applying an operator. */
-
-typedef struct application {
-    const char *name;
-    const kn_op *op;
-    const kn_attrs *attrs;
-    kiln_value *const *inputs;
-    int count;
-} application;
-
-static kiln_status record(kiln_value *result, const application *use) {
-    kiln_net *net = result->net;
-    kn_value **inputs = kn_arena_alloc(&net->arena, (size_t)use->count, sizeof *inputs);
-    if (!inputs)
-        return KILN_ERROR_MEMORY;
-    for (int i = 0; i < use->count; i++)
-        inputs[i] = use->inputs[i]->recorded;
-    KN_TRY(kn_graph_add_node(net->graph, use->name, use->op, use->attrs, inputs, use->count,
-                             &result->recorded));
-    result->type = result->recorded->type;
-    return KILN_OK;
-}
-
-static kiln_status compute(kiln_value *result, const application *use) {
-    kiln_net *net = result->net;
-    kn_eager_input *inputs = kn_arena_alloc(&net->arena, (size_t)use->count, sizeof *inputs);
-    if (!inputs)
-        return KILN_ERROR_MEMORY;
-    result->is_constant = true;
-    for (int i = 0; i < use->count; i++) {
-        inputs[i] = (kn_eager_input){use->inputs[i]->tensor, use->inputs[i]->is_constant};
-        result->is_constant = result->is_constant && inputs[i].is_constant;
-    }
-    KN_TRY(kn_eager_apply(net->eager, use->name, use->op, use->attrs, inputs, use->count,
-                          &result->tensor));
-    result->type = result->tensor->type;
-    return kn_tensor_give(&net->arena, result->tensor);
-}
-
-static kiln_status sketch(kiln_value *result, const application *use) {
-    kiln_net *net = result->net;
-    kn_operand output = {0};
-    kn_operand *inputs = kn_arena_alloc(&net->arena, (size_t)use->count, sizeof *inputs);
-    if (!inputs)
-        return KILN_ERROR_MEMORY;
-    bool is_static = true;
-    for (int i = 0; i < use->count; i++) {
-        const kiln_value *input = use->inputs[i];
-        inputs[i] = (kn_operand){input->type, kiln_tensor_data(input->tensor)};
-        is_static = is_static && kn_type_is_static(&input->type);
-    }
-    kn_call call = {use->op,    use->attrs ? use->attrs : &use->op->defaults, inputs, &output,
-                    use->count, net->graph ? &net->graph->symbols : NULL};
-    KN_TRY_IN(kn_call_infer(&call), KN_NODE_FORMAT, use->name, use->op->name);
-    result->type = output.type;
-    if (is_static && use->op->flops)
-        net->sketched_flops += use->op->flops(&call);
-    return KILN_OK;
-}
-
-static kiln_status apply(kiln_value *result, application *use) {
-    kiln_net *net = result->net;
-    KN_TRY(name_node(net, use->name, &use->name));
-    bool has_values = true;
-    for (int i = 0; i < use->count; i++) {
-        const kiln_value *input = use->inputs[i];
-        KN_REQUIRE(input && input->net == net, KILN_ERROR_ARGUMENT, "layer '%s': input %d %s",
-                   use->name, i, input ? "belongs to another net" : "is NULL");
-        has_values = has_values && (net->eager ? input->tensor != NULL : input->recorded != NULL);
-    }
-    if (!has_values)
-        return sketch(result, use);
-    return net->eager ? compute(result, use) : record(result, use);
-}
-
-kiln_value *kn_net_apply(kiln_net *net, const char *name, const kn_op *op, const kn_attrs *attrs,
-                         kiln_value *const *inputs, int count) {
-    kiln_value *result = blank(net);
-    application use = {name, op, attrs, inputs, count};
-    return result && kn_net_keep(net, apply(result, &use)) ? result : NULL;
 }
 
 kiln_net *kiln_value_net(const kiln_value *value) {
@@ -357,29 +347,47 @@ int64_t kiln_value_dim(const kiln_value *value, int axis) {
 
 /* Results. */
 
-static kiln_status add_output(kiln_net *net, const char *name, const kiln_value *value) {
+static kiln_status add_outputs(kiln_net *net, const char *name, kiln_value *value) {
+    for (size_t i = 0; value->kind == KN_TERM_TUPLE && i < value->count; i++) {
+        const char *item = kn_arena_printf(net->values, "%s.%zu", name, i);
+        KN_TRY(item ? add_outputs(net, item, value->items[i]) : KILN_ERROR_MEMORY);
+    }
+    if (value->kind == KN_TERM_TUPLE)
+        return KILN_OK;
+    KN_TRY_IN(kn_net_load(net, value, &value), "output '%s'", name);
+    return value->recorded ? kn_graph_add_output(net->graph, name, value->recorded) : KILN_OK;
+}
+
+static kiln_status add_output(kiln_net *net, const char *name, kiln_value *value) {
     KN_REQUIRE(name && *name, KILN_ERROR_ARGUMENT, "an output needs a name");
     KN_REQUIRE(value && value->net == net, KILN_ERROR_ARGUMENT, "output '%s' %s", name,
                value ? "belongs to another net" : "is NULL");
     KN_REQUIRE(net->graph, KILN_ERROR_ARGUMENT,
                "an eager net gives its results through kiln_net_read");
-    return value->recorded ? kn_graph_add_output(net->graph, name, value->recorded) : KILN_OK;
+    KN_REQUIRE(!net->open_calls, KILN_ERROR_ARGUMENT,
+               "output '%s' is named inside a function; return its value instead", name);
+    return add_outputs(net, name, value);
 }
 
 void kiln_output(kiln_net *net, const char *name, kiln_value *value) {
-    if (is_sound(net))
+    if (kn_net_is_sound(net))
         kn_net_keep(net, add_output(net, name, value));
 }
 
 kiln_status kn_net_finish(kiln_net *net, kn_notes *notes, kn_graph **graph, kiln_dict **weights) {
-    KN_TRY(kn_net_status(net));
+    KN_TRY(kiln_net_status(net));
     KN_REQUIRE(net->graph, KILN_ERROR_ARGUMENT,
                "an eager net records nothing, so it cannot become a model");
+    KN_REQUIRE(!net->open_calls, KILN_ERROR_ARGUMENT,
+               "a net cannot be finished from inside one of its functions");
     KN_TRY(kn_binder_check(&net->binder, false));
     KN_REQUIRE(net->graph->outputs.count, KILN_ERROR_ARGUMENT,
                "the net has no output: name one with kiln_output");
     KN_TRY(kn_binder_notes(&net->binder, notes));
-    *graph = kn_graph_retain(net->graph);
+    if (net->specializer)
+        KN_TRY(kn_specializer_finish(net->specializer, graph));
+    else
+        *graph = kn_graph_retain(net->graph);
     *weights = net->binder.bound;
     net->binder.bound = NULL;
     net->status = KILN_ERROR_ARGUMENT;
@@ -391,11 +399,12 @@ kiln_status kiln_net_read(kiln_net *net, kiln_value *value, bool partial, kiln_t
     KN_REQUIRE_ARGUMENT(tensor);
     *tensor = NULL;
     KN_REQUIRE_ARGUMENT(net);
-    KN_TRY(kn_net_status(net));
+    KN_TRY(kiln_net_status(net));
     KN_REQUIRE(net->eager, KILN_ERROR_ARGUMENT,
                "a recording net computes nothing: use kiln_net_finish, or create an eager net");
     KN_REQUIRE_ARGUMENT(value);
     KN_REQUIRE(value->net == net, KILN_ERROR_ARGUMENT, "the value belongs to another net");
     KN_TRY(kn_binder_check(&net->binder, partial));
+    KN_TRY(kn_net_load(net, value, &value));
     return kn_tensor_aligned(value->tensor, tensor);
 }

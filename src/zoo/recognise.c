@@ -64,7 +64,7 @@ static kiln_status try_design(search *self, kn_design design) {
     int size = kn_design_picture(&design).size;
     kiln_net *sketch;
     KN_TRY(kn_design_build(&design, setup, size, size, &sketch));
-    kiln_status status = sketch->status == KILN_ERROR_MEMORY ? kn_net_status(sketch) : KILN_OK;
+    kiln_status status = sketch->status == KILN_ERROR_MEMORY ? kiln_net_status(sketch) : KILN_OK;
     if (is_nearer(self, sketch)) {
         kiln_net_free(self->best->sketch);
         *self->best = (kn_match){design, sketch};

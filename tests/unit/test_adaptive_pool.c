@@ -66,7 +66,7 @@ static void a_dynamic_size_is_refused(void **state) {
     kiln_net *net;
     assert_ok(kiln_net_create(KILN_OPTIONS(kiln_net_options, .seed = 1), &net));
     assert_null(kn_adaptive_avg_pool2d(kiln_input(net, "x", KILN_FLOAT32, "1,1,H,12"), 7, 7));
-    assert_fails(kn_net_status(net), KILN_ERROR_TYPE, "fixed height and width");
+    assert_fails(kiln_net_status(net), KILN_ERROR_TYPE, "fixed height and width");
     kiln_net_free(net);
 }
 

@@ -227,7 +227,7 @@ static void the_first_error_is_kept(void **state) {
     assert_refused(kiln_conv2d(x, "c", KILN_CONV(.channels = 6, .kernel = 1, .groups = 3)),
                    KILN_ERROR_TYPE, "3 groups do not divide 4");
     assert_refused(kiln_conv2d(x, "c", KILN_CONV(.channels = 1, .kernel = 1, .in_channels = 3)),
-                   KILN_ERROR_TYPE, "float32[N,4,8,W], and should have 3");
+                   KILN_ERROR_TYPE, "float32[N,4,8,W], and the layer takes float32[N,3,8,W]");
     assert_refused(kiln_conv2d(x, "c", KILN_CONV(.channels = 1, .kernel = 9)), KILN_ERROR_TYPE,
                    "'c'");
     assert_refused(kiln_conv2d(x, "c", KILN_CONV(.channels = INT64_MAX, .kernel = 1)),
