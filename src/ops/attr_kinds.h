@@ -40,8 +40,8 @@ typedef enum kn_attr_kind {
 } kn_attr_kind;
 
 typedef struct kn_attr {
-    const char *name;           /* NULL ends a list */
-    int kind;                   /* a kn_attr_kind */
+    const char *name; /* NULL ends a list */
+    kn_attr_kind kind;
     size_t offset;              /* in kn_attrs */
     const char *const *choices; /* ends with NULL */
     bool required;

@@ -1,10 +1,13 @@
 /* From nodes of the graph to nodes that an older opset has. */
 #include <stdio.h>
 
+#include "formats/onnx/tensor_parts.h"
 #include "formats/onnx/translate.h"
 
 /* A replacement is made of simpler operators than its original, so few rounds are needed. */
 enum { MOST_ROUNDS = 8 };
+
+enum { BFLOAT16_TENSORS = 13 };
 
 typedef struct round_state {
     int opset;
@@ -66,6 +69,13 @@ kiln_status kn_onnx_replace(const kn_onnx_lowering *self, kn_value *const *resul
     return KILN_OK;
 }
 
+static bool holds_bfloat16(kn_value *const *values, int count) {
+    for (int i = 0; i < count; i++)
+        if (values[i] && values[i]->type.dtype == KILN_BFLOAT16)
+            return true;
+    return false;
+}
+
 static kiln_status lower(kn_rewriter *rewriter, const kn_node *node) {
     kn_onnx_lowering self = {{rewriter->target, node->name},
                              rewriter,
@@ -73,6 +83,14 @@ static kiln_status lower(kn_rewriter *rewriter, const kn_node *node) {
                              node->attrs,
                              .opset = ((const round_state *)rewriter->context)->opset};
     KN_TRY(kn_rewrite_inputs(rewriter, node, &self.inputs));
+    if (self.opset < BFLOAT16_TENSORS && (holds_bfloat16(node->inputs, node->input_count) ||
+                                          holds_bfloat16(node->outputs, node->output_count)))
+        return kn_onnx_refuse(&self, "bfloat16", BFLOAT16_TENSORS);
+    /* Only a constant can be written as an attribute. */
+    for (int i = 1; i < KN_MIN(node->input_count, KN_ONNX_MOVED_INPUTS + 1); i++)
+        if (self.inputs[i] && kn_onnx_moved_by_input(node->op->name, i, self.opset))
+            self.inputs[i] = kn_onnx_settled(&self.b, self.inputs[i]);
+    KN_TRY(self.b.status);
     return kn_onnx_lower_layer(&self);
 }
 
