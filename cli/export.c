@@ -47,6 +47,9 @@ static void print_report(const json_t *report) {
                    number_field(report, "opset"), nodes, plural(nodes), tensors, plural(tensors));
     else
         table_cell(&rows, "%s, %zu tensor%s", format, tensors, plural(tensors));
+    const json_t *side_files = json_object_get(report, "side_files");
+    for (size_t i = 0; i < json_array_size(side_files); i++)
+        TABLE_ROW(&rows, "beside it", json_string_value(json_array_get(side_files, i)));
     table_ports(&rows, report);
     const json_t *checks = json_object_get(report, "checks");
     for (size_t i = 0; i < json_array_size(checks); i++)
@@ -81,9 +84,10 @@ static exit_status write_file(const options *given, char **report, size_t *told)
     double tolerance = 0;
     if (given->tolerance)
         TRY(parse_tolerance(given->tolerance, &tolerance));
-    const kiln_export_options *exporting = KILN_OPTIONS(
-        kiln_export_options, .expect = given->expect, .opset = given->opset,
-        .threads = given->threads, .skip_verify = given->no_verify, .expect_tolerance = tolerance);
+    const kiln_export_options *exporting =
+        KILN_OPTIONS(kiln_export_options, .expect = given->expect, .opset = given->opset,
+                     .threads = given->threads, .skip_verify = given->no_verify,
+                     .expect_tolerance = tolerance, .fp16 = given->fp16, .sample = given->sample);
     if (holds_weights_alone(given->output)) {
         clean_up_on_interrupt(given->output);
         return check(kiln_export_weights(source, &opening, given->output, exporting, report));
@@ -125,11 +129,12 @@ const command export_command = {
     .name = "export",
     .synopsis = "SOURCE -o FILE [OPTIONS]",
     .summary = "write a model file, and check that it computes the same thing",
-    .description = "Writes SOURCE as .onnx, or its weights alone as .safetensors, .ckpt,\n"
-                   ".pdparams or .npz, which also works for weights that fit no network.\n"
-                   "The new file is read back and run beside the source, and takes its name\n"
-                   "only if they agree. If they do not, the exit status is 3. A failure leaves\n"
-                   "no file, and an existing one untouched.",
+    .description =
+        "Writes SOURCE as .onnx, .mindir or .air, or its weights alone as .safetensors,\n"
+        ".ckpt, .pdparams or .npz, which also works for weights that fit no network.\n"
+        "The new file is read back and run beside the source, and takes its name\n"
+        "only if they agree. If they do not, the exit status is 3. A failure leaves\n"
+        "no file, and an existing one untouched.",
     .examples = "netkiln export hf:timm/resnet18.a1_in1k -o resnet18.onnx\n"
                 "netkiln export best.safetensors --arch resnet50 --batch 8 -o best.onnx\n"
                 "netkiln export best.safetensors --expect from_torch.npz -o best.onnx",

@@ -1,5 +1,6 @@
 /* netkiln inspect */
 #include <stdlib.h>
+#include <string.h>
 
 #include "source.h"
 #include "table.h"
@@ -54,6 +55,7 @@ static void print_overview(const json_t *document) {
     add_network(&rows, "nearest", json_object_get(document, "nearest"));
     add_members(&rows, "settings", json_object_get(document, "settings"));
     table_ports(&rows, document);
+    table_port_list(&rows, "state", json_object_get(document, "states"));
     const json_t *layers = json_object_get(document, "layers");
     if (json_array_size(layers))
         add_operator_counts(&rows, layers);
@@ -115,7 +117,29 @@ static void print_description(const json_t *document, const options *given) {
     }
 }
 
+static exit_status print_graph(const options *given) {
+    if (given->json || given->layers || given->tensors || (given->graph && given->dot))
+        return FAIL(
+            EXIT_BAD_USAGE,
+            "--graph and --dot go neither together, nor with --json, --layers or --tensors");
+    kiln_open_options opening = open_options(given);
+    kiln_model *model;
+    char *text;
+    TRY(check(kiln_model_open(given->operands.words[0], &opening, &model)));
+    exit_status status = check(kiln_model_graph(
+        model, KILN_OPTIONS(kiln_graph_options, .dot = given->dot, .passes = given->passes),
+        &text));
+    kiln_model_free(model);
+    TRY(status);
+    for (char *line = text, *end; (end = strchr(line, '\n')); line = end + 1)
+        print_line("%.*s", (int)(end - line), line);
+    kiln_string_free(text);
+    return EXIT_DONE;
+}
+
 static exit_status inspect(const options *given) {
+    if (given->graph || given->dot || given->passes)
+        return print_graph(given);
     kiln_open_options opening = open_options(given);
     char *text;
     TRY(check(kiln_inspect(given->operands.words[0], &opening, &text)));
@@ -140,7 +164,8 @@ const command inspect_command = {
                    "fits no network and a model with unsupported operators, and says what\n"
                    "stands in the way.",
     .examples = "netkiln inspect resnet18.onnx --layers\n"
-                "netkiln inspect best.safetensors --tensors",
+                "netkiln inspect best.safetensors --tensors\n"
+                "netkiln inspect model.mindir --dot | dot -Tsvg -o model.svg",
     .fewest_operands = 1,
     .most_operands = 1,
     .run = inspect,

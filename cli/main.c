@@ -11,7 +11,7 @@ static const command *const commands[] = {&export_command,  &run_command,   &com
 static void print_help(void) {
     print_line("usage: netkiln COMMAND [ARGUMENTS]");
     print_blank_line();
-    print_indented("Takes a network from a checkpoint to a verified ONNX file, and runs it.");
+    print_indented("Takes a network from a checkpoint to a verified model file, and runs it.");
     print_blank_line();
     print_line("commands:");
     table rows = {.alignment = "ll", .indent = 2};

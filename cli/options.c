@@ -8,7 +8,7 @@
 
 #include "table.h"
 
-typedef enum option_kind { FLAG, TEXT, LIST, NUMBER, MODE, WEIGHTS } option_kind;
+typedef enum option_kind { FLAG, TEXT, LIST, NUMBER, MODE, WEIGHTS, PRECISION } option_kind;
 
 typedef struct option {
     const char *name, *short_name;
@@ -28,6 +28,10 @@ static const option known_options[] = {
      "the file to write; its extension names the format"},
     {"--output", "-o", "FILE.npz", TEXT, RUN, AT(output), "also save every output, under its name"},
     {"--opset", NULL, "N", NUMBER, EXPORT, AT(opset), "the ONNX opset (default: 17)"},
+    {"--fp16", NULL, NULL, FLAG, EXPORT, AT(fp16),
+     "store and compute in float16 where that is safe"},
+    {"--sample", NULL, "FILE.npz", TEXT, EXPORT, AT(sample),
+     "real inputs, to measure ranges and verify on"},
     {"--expect", NULL, "FILE.npz", TEXT, EXPORT, AT(expect),
      "inputs, and the outputs that the file must give"},
     {"--tolerance", NULL, "ERROR", TEXT, EXPORT, AT(tolerance),
@@ -42,6 +46,9 @@ static const option known_options[] = {
      "the largest error that passes (default: 1e-4)"},
     {"--layers", NULL, NULL, FLAG, INSPECT, AT(layers), "list every layer"},
     {"--tensors", NULL, NULL, FLAG, INSPECT, AT(tensors), "list every stored tensor"},
+    {"--graph", NULL, NULL, FLAG, INSPECT, AT(graph), "print the graph, with its types"},
+    {"--dot", NULL, NULL, FLAG, INSPECT, AT(dot), "print the graph for Graphviz to draw"},
+    {"--passes", NULL, NULL, FLAG, INSPECT, AT(passes), "print it again after each pass"},
     {"--runs", NULL, "N", NUMBER, BENCH, AT(runs), "timed runs (default: about a second's worth)"},
     {"--profile", NULL, NULL, FLAG, BENCH, AT(profile), "also time each layer"},
     {"--trace", NULL, "FILE.json", TEXT, BENCH, AT(trace), "profile, and write a Chrome trace"},
@@ -60,7 +67,9 @@ static const option known_options[] = {
     {"--shape", NULL, "[NAME=]DIMS", LIST, OPENS, AT(shapes),
      "an input's shape, as N,3,224,224; a word is dynamic"},
     {"--batch", NULL, "N", NUMBER, OPENS, AT(batch), "fix the first dimension of every input"},
-    {"--device", NULL, "NAME", TEXT, RUN | BENCH, AT(device), "where to run (default: cpu)"},
+    {"--device", NULL, "NAME", TEXT, RUN | BENCH, AT(device), "cpu (default), cuda or cuda:N"},
+    {"--precision", NULL, "KIND", PRECISION, RUN | BENCH, AT(precision),
+     "on a GPU: fp32 (default), tf32 or fp16"},
     {"--mode", NULL, "MODE", MODE, RUN | BENCH, AT(mode),
      "fast (default), exact, eager or reference"},
     {"--threads", NULL, "N", NUMBER, EXPORT | RUN | COMPARE | BENCH, AT(threads),
@@ -157,6 +166,16 @@ static exit_status parse_mode(const char *value, int *mode) {
     return FAIL(EXIT_BAD_USAGE, "unknown mode '%s'; use fast, exact, eager or reference", value);
 }
 
+static exit_status parse_precision(const char *value, int *precision) {
+    static const char *const names[] = {[KILN_PRECISION_FP32] = "fp32",
+                                        [KILN_PRECISION_TF32] = "tf32",
+                                        [KILN_PRECISION_FP16] = "fp16"};
+    for (*precision = 0; *precision < (int)COUNT(names); ++*precision)
+        if (strcmp(value, names[*precision]) == 0)
+            return EXIT_DONE;
+    return FAIL(EXIT_BAD_USAGE, "--precision takes fp32, tf32 or fp16, not '%s'", value);
+}
+
 static exit_status parse_weights(const char *value, int *weights) {
     if (strcmp(value, "ema") != 0 && strcmp(value, "plain") != 0)
         return FAIL(EXIT_BAD_USAGE, "--weights takes ema or plain, not '%s'", value);
@@ -180,6 +199,8 @@ static exit_status store(const option *row, const char *value, options *given) {
         return parse_mode(value, field);
     if (row->kind == WEIGHTS)
         return parse_weights(value, field);
+    if (row->kind == PRECISION)
+        return parse_precision(value, field);
     if (row->kind == LIST)
         append_word(field, value);
     else

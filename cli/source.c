@@ -32,7 +32,8 @@ exit_status engine_open(engine *self, const options *given, size_t expected_runs
 
     const kiln_plan_options *planning =
         KILN_OPTIONS(kiln_plan_options, .device = given->device, .mode = (kiln_mode)given->mode,
-                     .threads = given->threads, .expected_runs = (int64_t)expected_runs);
+                     .threads = given->threads, .expected_runs = (int64_t)expected_runs,
+                     .precision = (kiln_precision)given->precision);
     TRY(check(kiln_plan_create(self->model, planning, &self->plan)));
     return check(kiln_session_create(self->plan, &self->session));
 }

@@ -68,7 +68,7 @@ void table_print(table *self) {
     *self = (table){.alignment = self->alignment, .indent = self->indent};
 }
 
-static void add_ports(table *self, const char *heading, const json_t *ports) {
+void table_port_list(table *self, const char *heading, const json_t *ports) {
     for (size_t i = 0; i < json_array_size(ports); i++) {
         const json_t *port = json_array_get(ports, i);
         table_cell(self, "%s", heading);
@@ -78,6 +78,6 @@ static void add_ports(table *self, const char *heading, const json_t *ports) {
 }
 
 void table_ports(table *self, const json_t *document) {
-    add_ports(self, "input", json_object_get(document, "inputs"));
-    add_ports(self, "output", json_object_get(document, "outputs"));
+    table_port_list(self, "input", json_object_get(document, "inputs"));
+    table_port_list(self, "output", json_object_get(document, "outputs"));
 }

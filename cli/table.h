@@ -22,5 +22,6 @@ void table_print(table *self);
 
 /* The `inputs` and `outputs` of a document, as rows of a table with two columns. */
 void table_ports(table *self, const json_t *document);
+void table_port_list(table *self, const char *heading, const json_t *ports);
 
 #endif

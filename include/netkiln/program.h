@@ -85,4 +85,16 @@ KILN_API kiln_status kiln_net_clear(kiln_net *net);
  * signal handler may call it. */
 KILN_API void kiln_net_cancel(kiln_net *net);
 
+/* Looking at a model's graph. */
+
+typedef struct kiln_graph_options {
+    size_t struct_size;
+    bool dot;    /* in Graphviz's DOT language */
+    bool passes; /* and again after each pass of an export */
+} kiln_graph_options;
+
+/* The graph with its types, for people to read; the layout may change between releases. */
+KILN_API kiln_status kiln_model_graph(const kiln_model *model, const kiln_graph_options *options,
+                                      char **text);
+
 #endif

@@ -149,7 +149,8 @@ static kiln_status match(kn_specializer *self, const kn_outcome *branch, kn_term
     return KILN_OK;
 }
 
-static kiln_status match_results(kn_specializer *self, const kn_outcome *branch, kn_term *terms[2]) {
+static kiln_status match_results(kn_specializer *self, const kn_outcome *branch,
+                                 kn_term *terms[2]) {
     const kn_symbols *symbols = &self->draft->symbols;
     bool matched = true;
     KN_TRY(match(self, branch, terms, &matched));
@@ -175,7 +176,8 @@ kiln_status kn_join_outcomes(kn_specializer *self, const kn_outcome *branch,
     kn_outcome returned = {KN_RETURNS};
     KN_TRY(kn_select(self, branch, sides, &returned.variables));
     returned.variables.count = self->variables.count;
-    kn_value *const *next = sides[0].count ? returned.variables.items + self->variables.count : NULL;
+    kn_value *const *next =
+        sides[0].count ? returned.variables.items + self->variables.count : NULL;
     KN_TRY(kn_replace_tensors(self, terms[0], true, &next, &returned.term));
     return keep(self, &returned, joined);
 }
@@ -191,6 +193,7 @@ kiln_status kn_specialize_if(kn_specializer *specializer, const char *name, kn_v
     KN_TRY(kn_term_partial(self->arena, then_function, NULL, 0, &calls[0]));
     KN_TRY(kn_term_partial(self->arena, else_function, NULL, 0, &calls[1]));
     const kiln_tensor *known = kn_value_known(condition);
+    self->draft->rests_on_shapes |= known && condition->rests_on_shapes;
     if (known)
         return kn_call_inline(self, calls[!kn_load_int(KILN_BOOL, known->data, 0)], result);
 

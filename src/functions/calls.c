@@ -67,7 +67,7 @@ static kiln_status gather_operands(kn_specializer *self, const kn_term *call, kn
 static kiln_status cut_body(kn_specializer *self, kn_copy *copy, size_t mark, size_t number) {
     for (size_t i = 0; i < copy->results.count; i++) {
         kn_value *result = copy->results.items[i];
-        if (result->producer && result->id >= mark && !result->known)
+        if (result->producer && result->id >= mark)
             KN_TRY(KN_PUSH(self->arena, &copy->part.outputs, result));
     }
     if (!copy->part.outputs.count)
@@ -157,11 +157,12 @@ static kiln_status use_copy(kn_specializer *self, const kn_copy *copy, const kn_
     return kn_replace_tensors(self, copy->result, true, &next, result);
 }
 
-static kn_copy *find_copy(const kn_specializer *self, const kn_memory *memory, const kn_term *call) {
+static kn_copy *find_copy(const kn_specializer *self, const kn_memory *memory,
+                          const kn_term *call) {
     for (size_t i = memory->copies.count; i-- > 0;) {
         kn_copy *copy = memory->copies.items[i];
         if (copy->call->copy_key == call->copy_key && strcmp(copy->scope, self->scope) == 0 &&
- copy->variable_count == self->variables.count &&
+            copy->variable_count == self->variables.count &&
             kn_calls_alike(copy->call, call, kn_type_equal))
             return copy;
     }

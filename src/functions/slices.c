@@ -65,7 +65,7 @@ kiln_status kn_grow_map(kn_specializer *self) {
 
 /* `map` marks what has been seen. */
 static kiln_status need(kn_specializer *self, size_t mark, kn_part *part, kn_value *value) {
-    if (!value || self->map[value->id] || kn_value_known(value))
+    if (!value || self->map[value->id] || value->constant)
         return KILN_OK;
     const kn_node *producer = value->producer;
     if (!producer || value->id < mark) {
@@ -124,11 +124,11 @@ static size_t moved_mark(const kn_specializer *self, const kn_part *part, size_t
 
 static kiln_status copy_again(kn_specializer *self, const kn_part *part, kn_values *values,
                               const kn_marks *marks) {
-    /* The copies stay in the draft, so they can read its known values as they are. */
+    /* The copies stay in the draft, so they can read its constants as they are. */
     for (size_t i = 0; i < part->nodes.count; i++) {
         const kn_node *node = part->nodes.items[i];
         for (int j = 0; j < node->input_count; j++)
-            if (node->inputs[j] && kn_value_known(node->inputs[j]))
+            if (node->inputs[j] && node->inputs[j]->constant)
                 self->map[node->inputs[j]->id] = node->inputs[j];
     }
     KN_TRY(kn_copy_part(self->draft, part, self->map));

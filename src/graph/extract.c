@@ -27,6 +27,10 @@ kiln_status kn_graph_add_stand_in(kn_graph *graph, const kn_value *value, kn_val
     if (!name)
         return KILN_ERROR_MEMORY;
     KN_TRY(kn_graph_add_input(graph, name, &value->type, input));
+    (*input)->rests_on_shapes = value->rests_on_shapes;
+    (*input)->known = value->known;
+    if (value->known)
+        KN_TRY(kn_tensor_give(&graph->arena, kiln_tensor_retain(value->known)));
     if (!value->sizes)
         return KILN_OK;
     (*input)->sizes = kn_arena_copy(&graph->arena, value->sizes, sizeof *value->sizes);
@@ -35,8 +39,8 @@ kiln_status kn_graph_add_stand_in(kn_graph *graph, const kn_value *value, kn_val
 
 kiln_status kn_graph_copy_node(kn_graph *graph, const kn_node *node, kn_value *const *inputs,
                                const kn_node **copy) {
-    KN_TRY(
-        kn_graph_append(graph, node->name, node->op, &node->attrs, inputs, node->input_count, copy));
+    KN_TRY(kn_graph_append(graph, node->name, node->op, &node->attrs, inputs, node->input_count,
+                           copy));
     for (int i = 0; i < node->output_count; i++)
         KN_TRY(kn_graph_rename(graph, (*copy)->outputs[i], node->outputs[i]->name));
     return KILN_OK;
@@ -45,10 +49,11 @@ kiln_status kn_graph_copy_node(kn_graph *graph, const kn_node *node, kn_value *c
 kiln_status kn_map_value(kn_graph *target, kn_value **map, const kn_value *value,
                          kn_value **mapped) {
     if (value && !map[value->id]) {
-        KN_REQUIRE(kn_value_known(value), KILN_ERROR_ARGUMENT,
-                   "'%s' belongs to a loop or a function, and is used outside it; return it instead",
-                   value->name);
-        KN_TRY(kn_graph_add_constant(target, value->name, kn_value_known(value), &map[value->id]));
+        KN_REQUIRE(
+            value->constant, KILN_ERROR_ARGUMENT,
+            "'%s' belongs to a loop or a function, and is used outside it; return it instead",
+            value->name);
+        KN_TRY(kn_graph_add_constant(target, value->name, value->constant, &map[value->id]));
     }
     *mapped = value ? map[value->id] : NULL;
     return KILN_OK;
@@ -94,7 +99,8 @@ void kn_unmap_part(const kn_part *part, kn_value **map) {
 
 static kiln_status fill(kn_graph *graph, const kn_part *part, kn_value **map) {
     for (size_t i = 0; i < part->inputs.count; i++)
-        KN_TRY(kn_graph_add_stand_in(graph, part->inputs.items[i], &map[part->inputs.items[i]->id]));
+        KN_TRY(
+            kn_graph_add_stand_in(graph, part->inputs.items[i], &map[part->inputs.items[i]->id]));
     KN_TRY(kn_copy_part(graph, part, map));
     for (size_t i = 0; i < part->outputs.count; i++) {
         char name[32];

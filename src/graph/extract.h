@@ -6,7 +6,7 @@
 
 typedef KN_VECTOR(kn_value *) kn_values;
 
-/* Nodes, in order, which read nothing but each other, `inputs` and known values. */
+/* Nodes, in order, which read nothing but each other, `inputs` and constants. */
 typedef struct kn_part {
     KN_VECTOR(const kn_node *) nodes;
     kn_values inputs, outputs;
@@ -24,8 +24,9 @@ kiln_status kn_graph_copy_node(kn_graph *graph, const kn_node *node, kn_value *c
 /* `map` below is indexed by the source's value ids. */
 
 /* The target's value for `value`: what `map` says, or else a new constant, which `map` then holds.
- * It fails for a value that is neither mapped nor known. */
-kiln_status kn_map_value(kn_graph *target, kn_value **map, const kn_value *value, kn_value **mapped);
+ * It fails for a value that is neither mapped nor constant. */
+kiln_status kn_map_value(kn_graph *target, kn_value **map, const kn_value *value,
+                         kn_value **mapped);
 /* Copies the part's nodes, whose inputs are already in `map`, and maps their results. */
 kiln_status kn_copy_part(kn_graph *target, const kn_part *part, kn_value **map);
 /* Clears all that the part can have put into `map`. */

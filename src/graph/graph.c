@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/util.h"
 #include "graph/control.h"
+#include "graph/foresee.h"
 
 kiln_status kn_graph_create(const char *name, kn_graph **graph) {
     *graph = kn_alloc(1, sizeof **graph);
@@ -109,6 +110,7 @@ static kiln_status append_node(kn_graph *graph, kn_node draft, kn_arena *scratch
         KN_TRY(add_value(graph, name, &call.outputs[i].type, &node->outputs[i]));
         node->outputs[i]->producer = node;
     }
+    KN_TRY(kn_foresee(graph, node, &call, scratch));
     *added = node;
     return KN_PUSH(arena, &graph->nodes, node);
 }

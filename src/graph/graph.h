@@ -18,6 +18,7 @@ typedef struct kn_value {
     /* Of a small result that shapes and constants decide: all of it, or else some of it. */
     kiln_tensor *known;
     const kn_sizes *sizes;
+    bool rests_on_shapes; /* that knowledge would change with the sizes of the inputs */
 } kn_value;
 
 typedef struct kn_node {
@@ -44,7 +45,8 @@ typedef struct kn_graph {
     kn_arena arena; /* owns all that the graph points to, and a reference to each constant */
     atomic_int references;
     const char *name;
-    int nesting; /* how deep the bodies of its nodes nest */
+    bool rests_on_shapes; /* a branch was chosen by the fixed sizes of its inputs */
+    int nesting;          /* how deep the bodies of its nodes nest */
     KN_VECTOR(kn_value *) values;
     KN_VECTOR(kn_node *) nodes;
     KN_VECTOR(kn_value *) inputs; /* their names are unique */
@@ -133,8 +135,8 @@ bool kn_node_is_live(const kn_node *node, const kn_uses *uses);
 /* The node that holds the only read of `value`, or NULL. */
 const kn_node *kn_sole_reader(const kn_value *value, const kn_uses *uses);
 
-/* Checks tensors against the graph's plain inputs: their number, element types, fixed dimensions, and
- * that each symbol has one size. */
+/* Checks tensors against the graph's plain inputs: their number, element types, fixed dimensions,
+ * and that each symbol has one size. */
 kiln_status kn_graph_check_inputs(const kn_graph *graph, kiln_tensor *const *inputs, size_t count);
 
 #endif

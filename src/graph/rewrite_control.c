@@ -28,7 +28,7 @@ static kiln_status choose_operands(control *self) {
         if (!uses)
             return KILN_ERROR_MEMORY;
         for (int j = 0; j < self->operand_count; j++)
-            self->keeps_operand[j] |= j < self->carried || (!kn_value_known(self->operands[j]) &&
+            self->keeps_operand[j] |= j < self->carried || (!self->operands[j]->constant &&
                                                             uses[body->inputs.items[j]->id].count);
     }
     return KILN_OK;
@@ -40,14 +40,14 @@ static kiln_status fill_body(const control *self, kn_rewriter *inner) {
     for (int i = 0; i < self->operand_count; i++) {
         const kn_value *input = body->inputs.items[i], *operand = self->operands[i];
         kn_value **mapped = &inner->mapped[input->id];
-        kn_value like = {.name = input->name, .type = operand->type, .sizes = operand->sizes};
+        kn_value like = *operand;
+        like.name = input->name;
         if (i < self->carried)
             like = (kn_value){.name = input->name, .type = self->carried_types[i]};
         if (self->keeps_operand[i])
             KN_TRY(kn_graph_add_stand_in(inner->target, &like, mapped));
         else if (inner->uses[input->id].count)
-            KN_TRY(kn_graph_add_constant(inner->target, operand->name, kn_value_known(operand),
-                                         mapped));
+            KN_TRY(kn_graph_add_constant(inner->target, operand->name, operand->constant, mapped));
     }
     KN_TRY(kn_rewrite_nodes(inner));
     for (size_t i = 0; i < body->outputs.count; i++) {

@@ -61,21 +61,23 @@ static kiln_status prepare(comparison *self) {
     for (int i = 0; i < 2; i++) {
         kn_side *side = &self->sides[i];
         const kn_graph *graph = side->graph = self->models[i]->graph;
-        side->inputs = kn_arena_alloc(&self->arena, graph->inputs.count, sizeof(kiln_tensor *));
-        side->differs = kn_arena_alloc(&self->arena, graph->outputs.count, sizeof(bool));
+        side->inputs =
+            kn_arena_alloc(&self->arena, kn_graph_plain_inputs(graph), sizeof(kiln_tensor *));
+        side->differs = kn_arena_alloc(&self->arena, kn_graph_plain_outputs(graph), sizeof(bool));
         if (!side->inputs || !side->differs)
             return KILN_ERROR_MEMORY;
     }
     const kiln_model *first = self->models[0], *second = self->models[1];
-    size_t count = first->graph->inputs.count;
-    KN_REQUIRE(count == second->graph->inputs.count, KILN_ERROR_TYPE,
+    size_t count = kn_graph_plain_inputs(first->graph);
+    KN_REQUIRE(count == kn_graph_plain_inputs(second->graph), KILN_ERROR_TYPE,
                "the first model has %zu input%s and the second %zu, so they cannot be compared",
-               count, kn_plural(count), second->graph->inputs.count);
+               count, kn_plural(count), kn_graph_plain_inputs(second->graph));
     bool *is_input_paired;
     KN_TRY(pair_ports(self, first->inputs, count, second->inputs, count, &self->input_twins,
                       &is_input_paired));
-    return pair_ports(self, first->outputs, first->graph->outputs.count, second->outputs,
-                      second->graph->outputs.count, &self->output_twins, &self->is_output_paired);
+    return pair_ports(self, first->outputs, kn_graph_plain_outputs(first->graph), second->outputs,
+                      kn_graph_plain_outputs(second->graph), &self->output_twins,
+                      &self->is_output_paired);
 }
 
 /* Gives input `index` of the first model to both, each in its own floating-point type. */
@@ -130,7 +132,7 @@ static kiln_status run_seeded(comparison *self) {
     bool has_guessed = true;
     for (size_t i = 0; i < KN_COUNT_OF(usual) && status == KILN_ERROR_TYPE && has_guessed; i++) {
         has_guessed = false;
-        for (size_t k = 0; k < self->sides[0].graph->inputs.count; k++)
+        for (size_t k = 0; k < kn_graph_plain_inputs(self->sides[0].graph); k++)
             KN_TRY(seed_input(self, k, usual[i], &has_guessed));
         status = run_both(self);
     }
@@ -141,7 +143,7 @@ static kiln_status run_seeded(comparison *self) {
 
 static kiln_status run_given(comparison *self) {
     const kiln_compare_options *options = &self->options;
-    size_t count = self->sides[0].graph->inputs.count;
+    size_t count = kn_graph_plain_inputs(self->sides[0].graph);
     KN_REQUIRE(options->input_count == count, KILN_ERROR_ARGUMENT,
                "the models take %zu input%s, not %zu", count, kn_plural(count),
                options->input_count);
@@ -161,7 +163,7 @@ static bool has_nan(const kiln_tensor *tensor) {
 
 static kiln_status judge(comparison *self) {
     kn_side *first = &self->sides[0], *second = &self->sides[1];
-    size_t count = first->graph->outputs.count;
+    size_t count = kn_graph_plain_outputs(first->graph);
     self->errors = kn_arena_alloc(&self->arena, count, sizeof *self->errors);
     if (!self->errors)
         return KILN_ERROR_MEMORY;
@@ -182,7 +184,7 @@ static kiln_status judge(comparison *self) {
         first->differs[i] = second->differs[twin] = self->errors[i] > self->options.tolerance;
         any_pair_differs = any_pair_differs || first->differs[i];
     }
-    self->agree = !any_pair_differs && count == second->graph->outputs.count;
+    self->agree = !any_pair_differs && count == kn_graph_plain_outputs(second->graph);
     if (!any_pair_differs)
         return KILN_OK;
     return kn_find_divergence(&self->arena, self->sides, self->options.tolerance,
@@ -227,12 +229,12 @@ static json_t *divergence_json(const kn_divergence *found) {
 static json_t *report_json(const comparison *self) {
     const kn_side *first = &self->sides[0];
     json_t *inputs = json_array(), *outputs = json_array();
-    for (size_t i = 0; i < first->graph->inputs.count; i++)
+    for (size_t i = 0; i < kn_graph_plain_inputs(first->graph); i++)
         kn_json_append(&inputs, kn_describe_tensor(first->graph->inputs.items[i]->name,
                                                    &first->inputs[i]->type, NULL));
-    for (size_t i = 0; i < first->graph->outputs.count; i++)
+    for (size_t i = 0; i < kn_graph_plain_outputs(first->graph); i++)
         kn_json_append(&outputs, pair_json(self, i, self->output_twins[i]));
-    for (size_t i = 0; i < self->sides[1].graph->outputs.count; i++)
+    for (size_t i = 0; i < kn_graph_plain_outputs(self->sides[1].graph); i++)
         if (!self->is_output_paired[i])
             kn_json_append(&outputs, pair_json(self, UNPAIRED, i));
     return json_pack("{s:b, s:f, s:b, s:o, s:o, s:o, s:o}", "agree", self->agree, "tolerance",

@@ -16,7 +16,7 @@ json_t *kn_describe_tensor(const char *name, const kn_type *type, const kn_symbo
 
 json_t *kn_describe_inputs(const kn_graph *graph) {
     json_t *list = json_array();
-    for (size_t i = 0; graph && i < graph->inputs.count; i++) {
+    for (size_t i = 0; graph && i < kn_graph_plain_inputs(graph); i++) {
         const kn_value *input = graph->inputs.items[i];
         kn_json_append(&list, kn_describe_tensor(input->name, &input->type, &graph->symbols));
     }
@@ -25,7 +25,7 @@ json_t *kn_describe_inputs(const kn_graph *graph) {
 
 json_t *kn_describe_outputs(const kn_graph *graph) {
     json_t *list = json_array();
-    for (size_t i = 0; graph && i < graph->outputs.count; i++) {
+    for (size_t i = 0; graph && i < kn_graph_plain_outputs(graph); i++) {
         const kn_output *output = &graph->outputs.items[i];
         kn_json_append(&list,
                        kn_describe_tensor(output->name, &output->value->type, &graph->symbols));

@@ -71,7 +71,7 @@ static kiln_status run_node(kn_arena *arena, kn_eager *eager, trace *self, const
 }
 
 static kiln_status record(kn_arena *arena, const kn_side *side, int threads, trace *self) {
-    size_t input_count = side->graph->inputs.count;
+    size_t input_count = kn_graph_plain_inputs(side->graph);
     kn_type *types = kn_arena_alloc(arena, input_count, sizeof *types);
     if (!types)
         return KILN_ERROR_MEMORY;
@@ -86,6 +86,12 @@ static kiln_status record(kn_arena *arena, const kn_side *side, int threads, tra
         return KILN_ERROR_MEMORY;
     for (size_t i = 0; i < input_count; i++)
         keep(self, graph->inputs.items[i], side->inputs[i]);
+    for (size_t i = 0; i < graph->states.count; i++) {
+        kiln_tensor *initial;
+        KN_TRY(kn_tensor_aligned(graph->states.items[i], &initial));
+        KN_TRY(kn_tensor_give(arena, initial));
+        keep(self, graph->inputs.items[input_count + i], initial);
+    }
 
     kiln_plan_options options;
     const kn_backend *backend;
@@ -148,7 +154,7 @@ static void suspect(trace *self, const kn_value *value) {
 
 static void mark_astray(trace *self, const bool *differs) {
     const kn_graph *graph = self->graph;
-    for (size_t i = 0; i < graph->outputs.count; i++)
+    for (size_t i = 0; i < kn_graph_plain_outputs(graph); i++)
         if (differs[i])
             suspect(self, graph->outputs.items[i].value);
     for (size_t i = graph->nodes.count; i-- > 0;) {

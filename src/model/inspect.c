@@ -85,6 +85,15 @@ static json_t *declared_json(const kn_outline *outline, const kn_declared *items
     return list;
 }
 
+static json_t *states_json(const kn_graph *graph) {
+    json_t *list = json_array();
+    for (size_t i = 0; graph && i < graph->states.count; i++) {
+        const kn_value *state = graph->inputs.items[kn_graph_plain_inputs(graph) + i];
+        kn_json_append(&list, kn_describe_tensor(state->name, &state->type, NULL));
+    }
+    return list;
+}
+
 static json_t *unsupported_json(const kn_outline *outline) {
     json_t *list = json_array();
     for (size_t i = 0; i < outline->unsupported.count; i++) {
@@ -139,6 +148,7 @@ static json_t *document(const findings *self) {
     kn_json_set(&root, "outputs",
                 graph ? kn_describe_outputs(graph)
                       : declared_json(outline, outline->outputs.items, outline->outputs.count));
+    kn_json_set(&root, "states", states_json(graph));
     kn_json_set(&root, "layers", layers_json(self));
     kn_json_set(&root, "tensors",
                 self->tensors
@@ -162,7 +172,7 @@ static kiln_status size_graph(findings *self) {
     kn_type *types = kn_arena_alloc(arena, graph->inputs.count, sizeof *types);
     if (!types)
         return KILN_ERROR_MEMORY;
-    for (size_t i = 0; i < graph->inputs.count; i++) {
+    for (size_t i = 0; i < kn_graph_plain_inputs(graph); i++) {
         types[i] = graph->inputs.items[i]->type;
         if (types[i].rank > 0 && types[i].dims[0] < 0)
             types[i].dims[0] = 1;

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/memory.h"
+#include "graph/control.h"
 #include "nn/device.h"
 #include "nn/net.h"
 #include "vision/preprocess.h"
@@ -108,6 +109,28 @@ bool kn_model_is_seeded(const kiln_model *model) {
     return mark && strcmp(mark, "true") == 0;
 }
 
+typedef struct collection {
+    kn_arena *arena;
+    kiln_dict *constants;
+} collection;
+
+/* Bodies that share a weight each hold it, under the same name. */
+static kiln_status add_constants(collection *self, const kn_graph *graph) {
+    for (size_t i = 0; i < graph->values.count; i++) {
+        const kn_value *value = graph->values.items[i];
+        if (!value->constant || kiln_dict_find(self->constants, value->name) == value->constant)
+            continue;
+        const char *name = value->name;
+        while (name && (!*name || kiln_dict_find(self->constants, name)))
+            name = kn_arena_printf(self->arena, "%s_%zu", name, value->id);
+        KN_TRY(name ? kiln_dict_add(self->constants, name, value->constant) : KILN_ERROR_MEMORY);
+    }
+    for (size_t i = 0; i < graph->nodes.count; i++)
+        for (int j = 0; j < kn_node_body_count(graph->nodes.items[i]); j++)
+            KN_TRY(add_constants(self, kn_node_body(graph->nodes.items[i], j)));
+    return KILN_OK;
+}
+
 kiln_status kn_model_weights(const kiln_model *model, kn_arena *arena, const kiln_dict **weights) {
     *weights = model->weights;
     if (*weights)
@@ -115,15 +138,11 @@ kiln_status kn_model_weights(const kiln_model *model, kn_arena *arena, const kil
     kiln_dict *constants;
     KN_TRY(kiln_dict_create(&constants));
     KN_TRY(kn_arena_defer(arena, kn_dict_cleanup, constants));
-    for (size_t i = 0; i < model->graph->values.count; i++) {
-        const kn_value *value = model->graph->values.items[i];
-        if (!value->constant)
-            continue;
-        const char *name = value->name;
-        while (name && (!*name || kiln_dict_find(constants, name)))
-            name = kn_arena_printf(arena, "%s_%zu", name, value->id);
-        KN_TRY(name ? kiln_dict_add(constants, name, value->constant) : KILN_ERROR_MEMORY);
-    }
+    for (size_t i = 0; i < model->graph->states.count; i++)
+        KN_TRY(kiln_dict_add(
+            constants, model->graph->inputs.items[kn_graph_plain_inputs(model->graph) + i]->name,
+            model->graph->states.items[i]));
+    KN_TRY(add_constants(&(collection){arena, constants}, model->graph));
     *weights = constants;
     return KILN_OK;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "graph/control.h"
 #include "model/model.h"
 #include "passes/passes.h"
 #include "vision/preprocess.h"
@@ -18,17 +19,17 @@ typedef struct request {
 static kiln_status find_input(const kn_graph *graph, const char *shape, const char *equals,
                               size_t *index) {
     size_t length = equals ? (size_t)(equals - shape) : 0;
-    for (*index = 0; *index < graph->inputs.count; ++*index) {
+    for (*index = 0; *index < kn_graph_plain_inputs(graph); ++*index) {
         const char *name = graph->inputs.items[*index]->name;
         if (equals ? strlen(name) == length && memcmp(name, shape, length) == 0
-                   : graph->inputs.count == 1)
+                   : kn_graph_plain_inputs(graph) == 1)
             return KILN_OK;
     }
     if (equals)
         kn_error_set("the model has no input '%.*s'", (int)length, shape);
     else
         kn_error_set("shape '%s' must name its input, as in NAME=%s", shape, shape);
-    for (size_t i = 0; i < graph->inputs.count; i++)
+    for (size_t i = 0; i < kn_graph_plain_inputs(graph); i++)
         kn_error_append("%s%s", i ? ", " : "; the inputs are ", graph->inputs.items[i]->name);
     return KILN_ERROR_TYPE;
 }
@@ -53,7 +54,7 @@ static kiln_status apply_shape(request *self, const char *shape) {
 }
 
 static kiln_status apply_batch(request *self, int64_t batch) {
-    for (size_t i = 0; i < self->graph->inputs.count; i++) {
+    for (size_t i = 0; i < kn_graph_plain_inputs(self->graph); i++) {
         kn_type *type = &self->types[i];
         if (type->rank == 0)
             continue;
@@ -75,13 +76,13 @@ static kiln_status spread_symbols(request *self) {
         kn_arena_alloc(&self->arena, self->symbols.names.count, sizeof *replacements);
     if (!replacements)
         return KILN_ERROR_MEMORY;
-    for (size_t i = 0; i < graph->inputs.count; i++)
+    for (size_t i = 0; i < kn_graph_plain_inputs(graph); i++)
         for (int axis = 0; axis < self->types[i].rank; axis++) {
             int64_t old = graph->inputs.items[i]->type.dims[axis];
             if (old < KN_DIM_UNKNOWN && self->types[i].dims[axis] != old)
                 replacements[kn_symbol_index(old)] = self->types[i].dims[axis];
         }
-    for (size_t i = 0; i < graph->inputs.count; i++)
+    for (size_t i = 0; i < kn_graph_plain_inputs(graph); i++)
         for (int axis = 0; !self->is_given[i] && axis < self->types[i].rank; axis++) {
             int64_t *dim = &self->types[i].dims[axis];
             if (*dim < KN_DIM_UNKNOWN && replacements[kn_symbol_index(*dim)])
@@ -90,10 +91,23 @@ static kiln_status spread_symbols(request *self) {
     return KILN_OK;
 }
 
+static kiln_status check_choices_hold(const request *self) {
+    const kn_graph *graph = self->graph;
+    for (size_t i = 0; graph->rests_on_shapes && i < kn_graph_plain_inputs(graph); i++) {
+        const kn_value *input = graph->inputs.items[i];
+        KN_REQUIRE(kn_type_admits(&input->type, &self->types[i]), KILN_ERROR_UNSUPPORTED,
+                   "the model branches on its inputs' sizes, and fixes '%s' as %s; export it again "
+                   "with dynamic dimensions",
+                   input->name, kn_type_text(&input->type, &graph->symbols).text);
+    }
+    return KILN_OK;
+}
+
 static kiln_status specialize(request *self, const kiln_open_options *options, kn_graph **target) {
     const kn_graph *graph = self->graph;
-    self->types = kn_arena_alloc(&self->arena, graph->inputs.count, sizeof *self->types);
-    self->is_given = kn_arena_alloc(&self->arena, graph->inputs.count, sizeof *self->is_given);
+    self->types = kn_arena_alloc(&self->arena, kn_graph_plain_inputs(graph), sizeof *self->types);
+    self->is_given =
+        kn_arena_alloc(&self->arena, kn_graph_plain_inputs(graph), sizeof *self->is_given);
     if (!self->types || !self->is_given)
         return KILN_ERROR_MEMORY;
     for (size_t i = 0; i < graph->symbols.names.count; i++) {
@@ -101,13 +115,14 @@ static kiln_status specialize(request *self, const kiln_open_options *options, k
         KN_TRY(
             kn_symbols_intern(&self->symbols, &self->arena, graph->symbols.names.items[i], &dim));
     }
-    for (size_t i = 0; i < graph->inputs.count; i++)
+    for (size_t i = 0; i < kn_graph_plain_inputs(graph); i++)
         self->types[i] = graph->inputs.items[i]->type;
     for (const char *const *shape = options->shapes; shape && *shape; shape++)
         KN_TRY(apply_shape(self, *shape));
     if (options->batch)
         KN_TRY(apply_batch(self, options->batch));
     KN_TRY(spread_symbols(self));
+    KN_TRY(check_choices_hold(self));
     KN_TRY_IN(kn_retype(graph, self->types, &self->symbols, target),
               "the model does not accept the shape that was asked for");
     return KILN_OK;
@@ -117,7 +132,7 @@ static kiln_status specialize(request *self, const kiln_open_options *options, k
 static kiln_status adapt_preprocessing(kiln_model *model) {
     kn_graph *graph = model->graph;
     const char *text = kn_graph_metadata(graph, KN_PREPROCESS_KEY);
-    if (!text || graph->inputs.count != 1 || graph->inputs.items[0]->type.rank != 4)
+    if (!text || kn_graph_plain_inputs(graph) != 1 || graph->inputs.items[0]->type.rank != 4)
         return KILN_OK;
     kn_preprocess old;
     kiln_status status = kn_preprocess_from_json(text, &old);

@@ -337,7 +337,7 @@ kiln_value *kiln_sub(kiln_value *a, kiln_value *b) {
 }
 
 kiln_value *kiln_less(kiln_value *a, kiln_value *b) {
-    return combine("less", kn_op_find("Less"), NULL, (kiln_value *[]){a, b}, 2);
+    return combine("less", &kn_op_less, NULL, (kiln_value *[]){a, b}, 2);
 }
 
 kiln_value *kiln_cast(kiln_value *x, kiln_dtype dtype) {

@@ -5,11 +5,11 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "runtime/executor.h"
+#include "runtime/interpreter.h"
 
 struct kn_eager {
     kn_device device;
-    kn_executor executor;
+    kn_interpreter interpreter;
 };
 
 kiln_status kn_eager_create(const kn_backend *backend, const kiln_plan_options *options,
@@ -22,7 +22,7 @@ kiln_status kn_eager_create(const kn_backend *backend, const kiln_plan_options *
         own.mode = KILN_MODE_EAGER;
     kiln_status status = kn_device_open(&(*eager)->device, backend, &own);
     if (status == KILN_OK)
-        status = kn_executor_open(&(*eager)->executor, &(*eager)->device);
+        status = kn_interpreter_open(&(*eager)->interpreter, &(*eager)->device);
     if (status != KILN_OK) {
         kn_eager_free(*eager);
         *eager = NULL;
@@ -33,7 +33,7 @@ kiln_status kn_eager_create(const kn_backend *backend, const kiln_plan_options *
 void kn_eager_free(kn_eager *eager) {
     if (!eager)
         return;
-    kn_executor_close(&eager->executor);
+    kn_interpreter_close(&eager->interpreter);
     kn_device_close(&eager->device);
     kn_free(eager);
 }
@@ -90,15 +90,20 @@ static void release_program(void *program) {
     kn_program_release(program);
 }
 
+static kiln_status make_graph(eager_call *call, kn_graph **graph, kiln_tensor ***fed) {
+    *fed = kn_arena_alloc(&call->scratch, (size_t)call->input_count, sizeof **fed);
+    if (!*fed)
+        return KILN_ERROR_MEMORY;
+    KN_TRY(kn_graph_create(call->name, graph));
+    KN_TRY(kn_arena_defer(&call->scratch, kn_graph_release, *graph));
+    return build_graph(call, *graph, *fed);
+}
+
 static kiln_status apply_tuned(kn_executor *executor, eager_call *call) {
     kn_graph *graph;
     kn_program *program;
-    kiln_tensor **fed = kn_arena_alloc(&call->scratch, (size_t)call->input_count, sizeof *fed);
-    if (!fed)
-        return KILN_ERROR_MEMORY;
-    KN_TRY(kn_graph_create(call->name, &graph));
-    KN_TRY(kn_arena_defer(&call->scratch, kn_graph_release, graph));
-    KN_TRY(build_graph(call, graph, fed));
+    kiln_tensor **fed;
+    KN_TRY(make_graph(call, &graph, &fed));
     KN_TRY(kn_program_create(graph, &program));
     KN_TRY(kn_arena_defer(&call->scratch, release_program, program));
     KN_TRY(kn_device_lower(executor->device, executor->pool, program));
@@ -107,6 +112,18 @@ static kiln_status apply_tuned(kn_executor *executor, eager_call *call) {
     for (size_t i = 0; i < graph->outputs.count; i++)
         KN_TRY(kn_tensor_new(&graph->outputs.items[i].value->type, &call->outputs[i]));
     return kn_executor_run(executor, program, fed, call->outputs, NULL);
+}
+
+static kiln_status apply_control(kn_interpreter *interpreter, eager_call *call) {
+    kn_graph *graph;
+    kn_schedule *schedule;
+    kiln_tensor **fed;
+    KN_TRY(make_graph(call, &graph, &fed));
+    KN_TRY(kn_schedule_create(interpreter->executor.device, interpreter->executor.pool, graph,
+                              &schedule));
+    kiln_status status = kn_interpret(interpreter, schedule, fed, call->outputs);
+    kn_schedule_release(schedule);
+    return status;
 }
 
 kiln_status kn_executor_apply(kn_executor *executor, const char *name, const kn_op *op,
@@ -132,5 +149,12 @@ kiln_status kn_executor_apply(kn_executor *executor, const char *name, const kn_
 kiln_status kn_eager_apply(kn_eager *eager, const char *name, const kn_op *op,
                            const kn_attrs *attrs, const kn_eager_input *inputs, int input_count,
                            kiln_tensor **outputs) {
-    return kn_executor_apply(&eager->executor, name, op, attrs, inputs, input_count, outputs);
+    if (op->reference)
+        return kn_executor_apply(&eager->interpreter.executor, name, op, attrs, inputs, input_count,
+                                 outputs);
+    memset(outputs, 0, (size_t)kn_op_output_count(op, attrs) * sizeof *outputs);
+    eager_call call = {name, op, attrs, inputs, input_count, outputs};
+    kiln_status status = apply_control(&eager->interpreter, &call);
+    kn_arena_free(&call.scratch);
+    return status;
 }
