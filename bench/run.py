@@ -30,6 +30,8 @@ RIVALS = ["openvino", "onnxruntime", "ncnn"]  # the headline is against the fast
 ORACLE = "onnxruntime"
 # Waking threads and refilling caches is lost in a run as long as this, so its turns skip warming.
 LONG_RUN_MS = 100
+# A peer's rounding is its own affair. Beyond this it is not running the same network in fp32.
+PEER_TOLERANCE = 5e-4
 
 
 @dataclass
@@ -167,10 +169,19 @@ def absences(rows: list[Measurement]) -> list[str]:
     ]
 
 
+def is_wrong(engine: str, error: float) -> bool:
+    return not error <= (TOLERANCE if parse_engine(engine)[0] == "netkiln" else PEER_TOLERANCE)
+
+
+def has_wrong_output(rows: list[Measurement]) -> bool:
+    return any(is_wrong(name, error) for row in rows for name, error in row.errors.items())
+
+
 def disagreements(rows: list[Measurement]) -> list[str]:
     return [
         f"{title(name)} differs by {error:.2g} on {title(row.network)}"
-        f" with {counted(row.threads, 'thread')}, which is over the limit."
+        f" with {counted(row.threads, 'thread')}, which is"
+        + (" over the limit." if is_wrong(name, error) else " more than netkiln is allowed.")
         for row in rows
         for name, error in row.errors.items()
         if not error <= TOLERANCE
@@ -230,8 +241,11 @@ def main() -> None:
     # A peer's miss is written, and named: dropping its time would flatter netkiln.
     if arguments.write and all(row.errors["netkiln"] <= TOLERANCE for row in rows):
         write(text, rows, arguments)
-    if disagreements(rows):
-        raise SystemExit(f"The outputs do not agree within {TOLERANCE:g}; see above.")
+    if has_wrong_output(rows):
+        raise SystemExit(
+            f"An output is wrong: the limit is {TOLERANCE:g} for netkiln"
+            f" and {PEER_TOLERANCE:g} for a peer. See above."
+        )
 
 
 if __name__ == "__main__":

@@ -50,6 +50,17 @@ def test_a_wrong_output_is_a_disagreement(rows, output):
     assert [line.split()[0] for line in run.disagreements(rows)] == ["ncnn"]
 
 
+@pytest.mark.parametrize(
+    ("engine", "error", "fails"),
+    [("mnn", 1.1e-4, False), ("mnn", 1e-3, True), ("mnn", np.nan, True), ("netkiln", 1.1e-4, True)],
+)
+def test_a_peer_may_round_more_than_netkiln_but_is_named(rows, engine, error, fails):
+    rows[0].errors[engine] = error
+    assert run.has_wrong_output(rows) == fails
+    (line,) = run.disagreements(rows)
+    assert line.endswith("over the limit.") == fails
+
+
 @pytest.mark.parametrize("name", ["latency", "batch", "avx2", "startup", "export"])
 def test_writing_a_section_leaves_the_rest_of_the_page(tmp_path, name):
     page, original = tmp_path / "page.md", report.PAGE.read_text()
