@@ -23,6 +23,32 @@ static kn_filter filter_of(const kn_node *node) {
     };
 }
 
+/* Whether the value comes from a ReLU, by way of nodes that keep at least some of its zeros. It is
+ * only a hint, which leads kernels to look. */
+static bool is_rectified(const kn_value *value) {
+    const int farthest = 8;
+    for (int i = 0; i < farthest && value->producer; i++, value = value->producer->inputs[0]) {
+        const kn_node *node = value->producer;
+        const kn_value *low = kn_node_input(node, 1);
+        switch (node->op->code) {
+        case KN_OP_RELU:
+            return true;
+        case KN_OP_CLIP:
+            return low && low->constant &&
+                   kn_load_real(low->type.dtype, low->constant->data, 0) == 0;
+        case KN_OP_AVERAGE_POOL:
+        case KN_OP_CAST:
+        case KN_OP_CONCAT:
+        case KN_OP_MAX_POOL:
+            break;
+        default:
+            if (!node->op->is_view)
+                return false;
+        }
+    }
+    return false;
+}
+
 /* A convolution with the nodes that it absorbs. */
 typedef struct layer {
     const kn_node *node;
@@ -31,8 +57,28 @@ typedef struct layer {
 } layer;
 
 static void find_tail(const kn_lowering *lowering, layer *self) {
-    self->tail = kn_find_tail(lowering, self->node, true);
+    self->tail = kn_find_tail(lowering, self->node, !self->conv.keeps_halves);
     self->conv.filter.norm = self->tail.norm;
+}
+
+static bool halves_axis(const kn_window_axis *axis) {
+    return axis->kernel == 2 && axis->stride == 2 && axis->dilation == 1 && axis->pad_begin == 0 &&
+           axis->output == axis->input / 2;
+}
+
+/* Whether a 2x2 max pool alone reads the tail's result, and may come before the tail's activation.
+ */
+static bool ends_in_pool(const kn_lowering *lowering, const kn_tail *tail) {
+    const kn_node *pool = kn_sole_reader(tail->result, lowering->uses), *last = tail->activation;
+    if (!pool || pool->op->code != KN_OP_MAX_POOL || pool->output_count > 1 || tail->sum ||
+        kn_type_count(&pool->outputs[0]->type) == 0 ||
+        (last && last->op->code != KN_OP_RELU && last->op->code != KN_OP_CLIP))
+        return false;
+    const kn_window_attrs *attrs = &pool->attrs.window;
+    kn_window window;
+    return kn_window_resolve(attrs, &tail->result->type, attrs->kernel_shape.at, &window) ==
+               KILN_OK &&
+           halves_axis(&window.axes[1]) && halves_axis(&window.axes[2]);
 }
 
 /* False unless `node` is a convolution that the tuned kernels can run. */
@@ -50,7 +96,9 @@ static bool describe_conv(const kn_lowering *lowering, const kn_node *node, laye
     self->conv.filter.inputs = w->dims[1];
     self->conv.filter.taps = kn_plane_of(w);
     self->conv.filter.groups = node->attrs.window.group;
+    self->conv.is_rectified = is_rectified(node->inputs[X]);
     find_tail(lowering, self);
+    self->conv.pools = ends_in_pool(lowering, &self->tail);
     return true;
 }
 
@@ -74,8 +122,7 @@ static int find_strips(const kn_lowering *lowering, layer chain[3]) {
     const kn_kernels *kernels = lowering->cpu->kernels;
     bool expands = !kn_suits_depthwise(kernels, &chain[0].conv);
     if (expands &&
-        (chain[0].conv.filter.groups > 1 || kn_choose_winograd(lowering->cpu, &chain[0].conv) ||
-         !describe_next(lowering, &chain[0], &chain[1]) ||
+        (chain[0].conv.filter.groups > 1 || !describe_next(lowering, &chain[0], &chain[1]) ||
          !kn_suits_depthwise(kernels, &chain[1].conv)))
         return 0;
     layer *depthwise = &chain[expands], *project = depthwise + 1;
@@ -86,20 +133,33 @@ static int find_strips(const kn_lowering *lowering, layer chain[3]) {
                                                                                      : 0;
 }
 
+static kiln_status add_winograd(kn_lowering *lowering, const kn_value *input,
+                                const kn_winograd_form *form, layer *self) {
+    self->conv.pools = self->conv.pools && kn_winograd_can_pool(form);
+    if (self->conv.pools) {
+        const kn_node *pool = kn_sole_reader(self->tail.result, lowering->uses);
+        kn_claim(lowering, pool);
+        self->tail.result = pool->outputs[0];
+    }
+    KN_TRY(connect(lowering, input, self, 1));
+    return kn_add_winograd(lowering, &self->conv, form);
+}
+
 kiln_status kn_lower_conv(kn_lowering *lowering, const kn_node *node) {
     layer chain[3];
     if (!describe_conv(lowering, node, chain))
         return KILN_OK;
+    const kn_conv *conv = &chain->conv;
+    bool is_depthwise = kn_suits_depthwise(lowering->cpu->kernels, conv);
+    const kn_winograd_form *form = is_depthwise ? NULL : kn_choose_winograd(lowering->cpu, conv);
+    if (form)
+        return add_winograd(lowering, node->inputs[X], form, chain);
     int fused = find_strips(lowering, chain);
     KN_TRY(connect(lowering, node->inputs[X], chain, KN_MAX(fused, 1)));
-    const kn_conv *conv = &chain->conv;
     if (fused)
         return kn_add_strips(lowering, fused == 3 ? conv : NULL, &chain[fused - 2].conv,
                              &chain[fused - 1].conv);
-    if (kn_suits_depthwise(lowering->cpu->kernels, conv))
-        return kn_add_depthwise(lowering, conv);
-    const kn_winograd_form *form = kn_choose_winograd(lowering->cpu, conv);
-    return form ? kn_add_winograd(lowering, conv, form) : kn_add_direct(lowering, conv);
+    return is_depthwise ? kn_add_depthwise(lowering, conv) : kn_add_direct(lowering, conv);
 }
 
 kiln_status kn_lower_norm_and_conv(kn_lowering *lowering, const kn_node *node) {
@@ -112,8 +172,7 @@ kiln_status kn_lower_norm_and_conv(kn_lowering *lowering, const kn_node *node) {
         return KILN_OK;
     KN_TRY(kn_norm_factors(lowering, node, &next.conv.input_scales, &next.conv.input_shifts));
     kn_claim(lowering, node);
-    KN_TRY(connect(lowering, node->inputs[X], &next, 1));
-    return kn_add_winograd(lowering, &next.conv, form);
+    return add_winograd(lowering, node->inputs[X], form, &next);
 }
 
 /* False unless `node` is a product with constant weights and at most a bias for each output. */
@@ -139,13 +198,20 @@ static bool describe_dense(const kn_node *node, layer *self) {
         filter->alpha = node->attrs.gemm.alpha;
         filter->beta = node->attrs.gemm.beta;
     }
+    self->conv.is_rectified = is_rectified(node->inputs[X]);
+    self->conv.keeps_halves = filter->weights->type.dtype == KILN_FLOAT16 && filter->alpha == 1;
     return true;
+}
+
+static kiln_status add_product(kn_lowering *lowering, const kn_conv *conv) {
+    return kn_suits_row_sum(lowering->cpu, conv) ? kn_add_row_sum(lowering, conv)
+                                                 : kn_add_direct(lowering, conv);
 }
 
 static kiln_status add_dense(kn_lowering *lowering, const kn_value *input, layer *dense) {
     find_tail(lowering, dense);
     KN_TRY(connect(lowering, input, dense, 1));
-    return kn_add_direct(lowering, &dense->conv);
+    return add_product(lowering, &dense->conv);
 }
 
 kiln_status kn_lower_dense(kn_lowering *lowering, const kn_node *node) {
@@ -160,7 +226,7 @@ kiln_status kn_lower_dense(kn_lowering *lowering, const kn_node *node) {
     KN_TRY(kn_read_plain(lowering, node->inputs[X], &conv->input.slot));
     KN_TRY(kn_write_plain(lowering, node->outputs[0], &conv->outlet.output.slot));
     kn_claim(lowering, node);
-    return kn_add_direct(lowering, conv);
+    return add_product(lowering, conv);
 }
 
 /* A dense layer over a flattened image is a convolution whose filter covers the image, and so it

@@ -14,6 +14,9 @@ typedef struct kn_conv {
     kn_window_axis height, width;
     kn_place input;
     kn_outlet outlet;
+    bool is_rectified; /* the input comes from a ReLU, so much of it may be zero */
+    bool keeps_halves; /* for a dense layer alone: its packed weights stay float16 */
+    bool pools; /* a 2x2 max pool follows; given to kn_add_winograd, it is part of the layer */
     /* For Winograd alone, a batch normalisation of the input. It cannot move into the weights,
      * because it must leave the padding at zero. */
     const float *input_scales, *input_shifts;
@@ -22,6 +25,10 @@ typedef struct kn_conv {
 /* Any convolution, as a matrix product whose rows point into the input. */
 kiln_status kn_add_direct(kn_lowering *lowering, const kn_conv *conv);
 bool kn_is_pointwise(const kn_conv *conv);
+
+/* A dense layer with one row of inputs, which skips the weights of those that are zero. */
+bool kn_suits_row_sum(const kn_cpu *cpu, const kn_conv *conv);
+kiln_status kn_add_row_sum(kn_lowering *lowering, const kn_conv *conv);
 
 /* Groups with as many outputs as inputs, and no more of them than a vector holds. */
 bool kn_suits_depthwise(const kn_kernels *kernels, const kn_conv *conv);

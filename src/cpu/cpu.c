@@ -6,15 +6,27 @@
 #include <string.h>
 #include <unistd.h>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 #include "base/clock.h"
 #include "base/memory.h"
 #include "cpu/lowering.h"
+
+#ifdef __x86_64__
+/* Older compilers' __builtin_cpu_supports does not know it. */
+static bool has_f16c(void) {
+    unsigned eax, ebx, ecx, edx;
+    return __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+}
+#endif
 
 void kn_cpu_supported_kernels(const kn_kernels *sets[KN_MAX_KERNEL_SETS + 1]) {
 #if defined(__x86_64__)
     /* These also check that the operating system saves the wide registers. */
     __builtin_cpu_init();
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c()) {
         if (__builtin_cpu_supports("avx512f"))
             *sets++ = &kn_kernels_avx512;
         *sets++ = &kn_kernels_avx2;

@@ -3,6 +3,8 @@
  * next block. */
 #include "cpu/direct.h"
 
+#include "cpu/sparse.h"
+
 /* A walk over tiles of output pixels, each against the same panels. */
 typedef struct walk {
     const kn_direct_layer *layer;
@@ -127,11 +129,17 @@ static void run_tiles(walk *at, const kn_row_tiles *tiles, kn_range range, kn_ra
     }
 }
 
-void kn_direct_pixels(const kn_direct_layer *layer, const float *input, int64_t pixel,
-                      int64_t count, const kn_sink *sink, const float **table) {
+void kn_direct_panels(const kn_direct_layer *layer, const float *input, int64_t pixel,
+                      int64_t count, int64_t panel, const kn_sink *sink, const float **table) {
     walk at = start_walk(layer, input, pixel, table);
     kn_row_tiles tiles = kn_cut_rows(layer->shape, count);
-    run_tiles(&at, &tiles, (kn_range){0, tiles.count}, (kn_range){0, layer->panel_count}, *sink, 0);
+    run_tiles(&at, &tiles, (kn_range){0, tiles.count}, (kn_range){panel, layer->panel_count}, *sink,
+              0);
+}
+
+void kn_direct_pixels(const kn_direct_layer *layer, const float *input, int64_t pixel,
+                      int64_t count, const kn_sink *sink, const float **table) {
+    kn_direct_panels(layer, input, pixel, count, 0, sink, table);
 }
 
 static bool is_identity(const kn_window_axis *axis) {
@@ -150,9 +158,13 @@ bool kn_skips_padding(const kn_cpu *cpu, const kn_conv *conv) {
 
 kiln_status kn_prepare_direct(kn_lowering *lowering, const kn_conv *conv, kn_direct_layer *layer) {
     const kn_filter *filter = &conv->filter;
-    *layer = (kn_direct_layer){*conv, .group_outputs = filter->outputs / filter->groups};
-    layer->shape = kn_choose_tile_shape(lowering->cpu->kernels, layer->group_outputs);
-    layer->panel_floats = kn_panel_floats(filter->inputs * filter->taps, layer->shape->width);
+    const kn_kernels *kernels = lowering->cpu->kernels;
+    *layer = (kn_direct_layer){*conv, kernels, .group_outputs = filter->outputs / filter->groups};
+    layer->shape = conv->keeps_halves ? &kernels->half_tile
+                                      : kn_choose_tile_shape(kernels, layer->group_outputs);
+    kn_packed_form form =
+        (conv->keeps_halves ? kn_half_panel_form : kn_panel_form)(filter, layer->shape->width);
+    layer->panel_floats = form.floats / form.tasks;
     layer->panels_per_group = kn_ceil_div(layer->group_outputs, layer->shape->width);
     layer->panel_count = layer->panels_per_group * filter->groups;
     layer->rows_are_runs = conv->width.dilation == 1 && conv->input.stride == filter->inputs;
@@ -167,7 +179,7 @@ kiln_status kn_prepare_direct(kn_lowering *lowering, const kn_conv *conv, kn_dir
         if (!layer->zeros)
             return KILN_ERROR_MEMORY;
     }
-    return kn_pack(lowering, filter, kn_panel_form(filter, layer->shape->width), &layer->panels);
+    return kn_pack(lowering, filter, form, &layer->panels);
 }
 
 /* The tiles are cut into regions, which meet one block of panels after another. A task is one block
@@ -197,7 +209,8 @@ static void run_direct(const void *context, int64_t task, int thread) {
 
     int64_t periods = (panels.end - panels.begin) * layer->conv.filter.taps *
                       layer->conv.filter.inputs / KN_PREFETCH_PERIOD;
-    at.product.prefetch_step = kn_prefetch_step(layer->shape, region.end - region.begin);
+    at.product.prefetch_step = kn_prefetch_step(
+        layer->shape, (region.end - region.begin) * (layer->conv.keeps_halves ? 2 : 1));
     uintptr_t share = at.product.prefetch_step * (uintptr_t)periods;
     at.product.prefetch = (uintptr_t)(layer->panels + panels.end * layer->panel_floats) +
                           (uintptr_t)chunk.begin * share;
@@ -254,6 +267,10 @@ kiln_status kn_add_direct(kn_lowering *lowering, const kn_conv *conv) {
         .scratch_size = (size_t)kn_direct_table_size(&self->layer) * sizeof(float *),
         .state = self,
     };
-    return kn_add_conv_step(lowering, conv, step, run_direct,
-                            self->regions * self->blocks * self->chunks);
+    if (conv->keeps_halves)
+        step.kernel = "matrix product, float16";
+    int64_t tasks = self->regions * self->blocks * self->chunks;
+    return kn_may_skip_zeros(lowering->cpu, conv)
+               ? kn_add_sparse(lowering, conv, &self->layer, step, run_direct, tasks)
+               : kn_add_conv_step(lowering, conv, step, run_direct, tasks);
 }

@@ -75,6 +75,28 @@ kiln_status kn_copy_image(kn_lowering *lowering, const kn_value *value, kn_place
     return add_step(lowering, value->name, "copy", self);
 }
 
+kiln_status kn_add_rounding(kn_lowering *lowering, const kn_node *narrow, const kn_node *widen) {
+    const kn_value *input = narrow->inputs[0];
+    bool as_image = kn_home_of(lowering, input)->image.slot;
+    map_step *self = new_step(lowering, &input->type, as_image);
+    if (!self)
+        return KILN_ERROR_MEMORY;
+    self->kind = KN_MAP_ROUND_TO_HALF;
+    kn_place *from = &self->operands[0].place, *to = &self->outlet.output;
+    if (as_image) {
+        KN_TRY(kn_read_image(lowering, input, from));
+        KN_TRY(kn_write_image(lowering, widen->outputs[0], to));
+    } else {
+        from->stride = to->stride = self->channels;
+        KN_TRY(kn_read_plain(lowering, input, &from->slot));
+        KN_TRY(kn_write_plain(lowering, widen->outputs[0], &to->slot));
+    }
+    self->operands[0].batch_stride = self->plane * from->stride;
+    kn_claim(lowering, narrow);
+    kn_claim(lowering, widen);
+    return add_step(lowering, narrow->name, "round to float16", self);
+}
+
 typedef enum spread { UNSUITED, WHOLE, SCALAR, ONE_ROW, ROW_PER_BATCH } spread;
 
 /* How an input covers the result's rows. */

@@ -98,6 +98,8 @@ static kiln_status lower_view(kn_lowering *lowering, const kn_node *node) {
 
 static kiln_status lower_node(kn_lowering *lowering, const kn_node *node) {
     bool can_be_tuned = suits_tuned_kernels(node);
+    if (node->op->code == KN_OP_CAST)
+        KN_TRY(kn_lower_cast(lowering, node));
     if (can_be_tuned && lowering->cpu->may_reorder && node->op->is_view)
         KN_TRY(kn_lower_flatten_and_dense(lowering, node));
     if (can_be_tuned && node->op->code == KN_OP_BATCH_NORM)

@@ -53,6 +53,8 @@ kn_node_lowering kn_lower_conv, kn_lower_dense, kn_lower_elementwise, kn_lower_p
     kn_lower_concat;
 /* These two take a batch normalisation or a view only together with the layer that reads it. */
 kn_node_lowering kn_lower_norm_and_conv, kn_lower_flatten_and_dense;
+/* This one sees every Cast. */
+kn_node_lowering kn_lower_cast;
 /* This one takes any node. */
 kn_node_lowering kn_lower_reference;
 
@@ -72,6 +74,10 @@ float *kn_channel_array(kn_lowering *lowering, int64_t channels, float value);
 /* Such arrays with what a batch normalisation multiplies by and adds. It is in elementwise.c. */
 kiln_status kn_norm_factors(kn_lowering *lowering, const kn_node *norm, const float **scales,
                             const float **shifts);
+
+/* Claims a Cast to float16 and the one back, as one step in either layout. It is in elementwise.c.
+ */
+kiln_status kn_add_rounding(kn_lowering *lowering, const kn_node *narrow, const kn_node *widen);
 
 /* How many tasks to cut `units` of work into, where one unit costs about `cycles`. */
 int64_t kn_task_count(const kn_lowering *lowering, int64_t units, double cycles);

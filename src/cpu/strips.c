@@ -6,15 +6,15 @@
  * never exist, and the arithmetic is that of the layers alone. */
 #include "base/memory.h"
 #include "cpu/depthwise.h"
-#include "cpu/direct.h"
+#include "cpu/sparse.h"
 
 typedef struct strips_step {
-    bool expands;
+    bool expands, expand_skips_zeros, project_skips_zeros;
     kn_direct_layer expand, project;
     kn_depthwise_layer depthwise;
     kn_activation depthwise_activation;
     kn_place input;
-    int64_t ring_rows, ring_row_floats, output_row_floats;
+    int64_t ring_rows, ring_row_floats, output_row_floats, row_pointers;
     int64_t rows, tasks; /* output rows, over the whole batch */
 } strips_step;
 
@@ -23,6 +23,15 @@ typedef struct strips_step {
 typedef struct ring_state {
     int64_t begin, end; /* the rows that it holds, counted over the whole batch */
 } ring_state;
+
+/* One row of pixels of the expansion or the projection. */
+static void multiply_row(const kn_direct_layer *layer, bool skips_zeros, const float *input,
+                         int64_t pixel, int64_t count, const kn_sink *sink, void *scratch) {
+    if (skips_zeros && kn_has_many_zeros(layer, input + pixel * layer->conv.input.stride, count))
+        kn_sparse_pixels(layer, input, pixel, count, sink, scratch);
+    else
+        kn_direct_pixels(layer, input, pixel, count, sink, scratch);
+}
 
 static void expand_rows(const strips_step *self, const float *input, kn_range wanted,
                         ring_state *state, float *ring, const float **table) {
@@ -33,7 +42,8 @@ static void expand_rows(const strips_step *self, const float *input, kn_range wa
         kn_sink sink = {ring + state->end % self->ring_rows * self->ring_row_floats,
                         self->depthwise.channels,
                         .activation = self->expand.conv.outlet.activation};
-        kn_direct_pixels(&self->expand, input, state->end * width, width, &sink, table);
+        multiply_row(&self->expand, self->expand_skips_zeros, input, state->end * width, width,
+                     &sink, table);
     }
     state->begin = KN_MAX(state->begin, state->end - self->ring_rows);
 }
@@ -46,7 +56,7 @@ static void run_strip(const void *context, int64_t task, int thread) {
     float *ring = (float *)state + KN_ALIGNMENT / sizeof(float);
     float *filtered = ring + self->ring_rows * self->ring_row_floats;
     const float **rows = (const float **)(void *)(filtered + self->output_row_floats);
-    const float **table = rows + h->kernel;
+    const float **table = rows + self->row_pointers;
     const float *input = kn_place_address(job->frame, self->input);
     kn_sink sink = kn_outlet_sink(&self->project.conv.outlet, job->frame);
     kn_sink between = {filtered, self->depthwise.channels,
@@ -72,7 +82,8 @@ static void run_strip(const void *context, int64_t task, int thread) {
                          self->expands ? self->depthwise.channels : self->input.stride, &between,
                          table);
         kn_sink row_sink = kn_sink_at(&sink, row * w->output, 0);
-        kn_direct_pixels(&self->project, filtered, 0, w->output, &row_sink, table);
+        multiply_row(&self->project, self->project_skips_zeros, filtered, 0, w->output, &row_sink,
+                     table);
     }
 }
 
@@ -94,14 +105,17 @@ bool kn_strips_pay(const kn_lowering *lowering, const kn_conv *expand, const kn_
     int64_t cache_floats = lowering->cpu->cache_size / (int64_t)sizeof(float);
     int64_t saved =
         (expand ? h->input * w->input : h->output * w->output) * depthwise->filter.outputs;
-    /* The answer depends on the number of threads, so no bit may depend on the answer. */
+    /* Where a bit could depend on the answer, the answer must not depend on the threads. */
+    bool skips_zeros = kn_may_skip_zeros(lowering->cpu, project) ||
+                       (expand && kn_may_skip_zeros(lowering->cpu, expand));
+    int64_t threads = skips_zeros ? 1 : kn_pool_threads(lowering->pool);
     if (expand && kn_skips_padding(lowering->cpu, expand))
         return false;
     /* Each row runs over all the weights, which must therefore stay in cache. With few rows to a
      * thread, too many of them would be expanded twice. */
     return h->dilation == 1 && saved > cache_floats &&
            weight_count(expand) + weight_count(project) <= cache_floats / 2 &&
-           depthwise->batch * h->output >= (int64_t)4 * kn_pool_threads(lowering->pool);
+           depthwise->batch * h->output >= 4 * threads;
 }
 
 kiln_status kn_add_strips(kn_lowering *lowering, const kn_conv *expand, const kn_conv *depthwise,
@@ -113,6 +127,10 @@ kiln_status kn_add_strips(kn_lowering *lowering, const kn_conv *expand, const kn
     const int64_t line = KN_ALIGNMENT / sizeof(float), channels = depthwise->filter.outputs;
     *self = (strips_step){
         .expands = expand != NULL,
+        .row_pointers = kn_round_up(depthwise->height.kernel, KN_ALIGNMENT / sizeof(float *)),
+        .expand_skips_zeros =
+            expand && kn_is_pointwise(expand) && kn_may_skip_zeros(lowering->cpu, expand),
+        .project_skips_zeros = kn_may_skip_zeros(lowering->cpu, project),
         .depthwise_activation = depthwise->outlet.activation,
         .input = first->input,
         .ring_rows = expand ? depthwise->height.kernel : 0,
@@ -130,13 +148,18 @@ kiln_status kn_add_strips(kn_lowering *lowering, const kn_conv *expand, const kn
                                 flops / (double)(self->rows * 4 * lowering->cpu->kernels->lanes));
     int64_t table = KN_MAX(kn_depthwise_table_size(&self->depthwise),
                            kn_direct_table_size(expand ? &self->expand : &self->project));
+    size_t tables = (size_t)table * sizeof(float *);
+    if (self->expand_skips_zeros)
+        tables = KN_MAX(tables, kn_sparse_scratch_size(&self->expand, depthwise->width.input));
+    if (self->project_skips_zeros)
+        tables = KN_MAX(tables, kn_sparse_scratch_size(&self->project, depthwise->width.output));
     int64_t floats = line + self->ring_rows * self->ring_row_floats + self->output_row_floats;
     kn_step step = {
         .name = first->name,
         .kernel = expand ? "fused inverted residual" : "fused separable",
         .flops = flops,
-        .scratch_size = (size_t)floats * sizeof(float) +
-                        (size_t)(depthwise->height.kernel + table) * sizeof(float *),
+        .scratch_size =
+            (size_t)floats * sizeof(float) + (size_t)self->row_pointers * sizeof(float *) + tables,
         .run = run_strips,
         .state = self,
     };

@@ -31,11 +31,11 @@ static inline int kn_tile_rows(const kn_row_tiles *tiles, int64_t tile) {
 }
 
 /* The `prefetch_step` with which so many tiles, each running over the same panels, fetch as many
- * bytes as those panels hold; or as many of them as one prefetch for each period can. */
+ * bytes as those panels hold; or as many of them as two prefetches for each period can. */
 static inline uintptr_t kn_prefetch_step(const kn_tile_shape *shape, int64_t tiles) {
     int64_t bytes_per_period = (int64_t)sizeof(float) * KN_PREFETCH_PERIOD * shape->width;
     int64_t step = kn_ceil_div(bytes_per_period, tiles);
-    return (uintptr_t)KN_MIN(step, 64);
+    return (uintptr_t)KN_MIN(step, 128);
 }
 
 #endif

@@ -6,6 +6,7 @@
 #include "base/pool.h"
 #include "cpu/kernels/kernels.h"
 #include "graph/graph.h"
+#include "ops/window.h"
 
 /* Blocks are cut one after another from large chunks, in the order in which layers run. So small
  * layers share huge pages, and a prefetch that runs off one layer's end lands in the next. */
@@ -16,7 +17,7 @@ typedef struct kn_weight_store {
     size_t free_size, total_size;
 } kn_weight_store;
 
-/* The weights of a convolution or dense layer, as the graph holds them. */
+/* The weights of a convolution or dense layer, as the graph holds them: float32 or float16. */
 typedef struct kn_filter {
     kiln_tensor *weights; /* [outputs][inputs][taps], with the outputs last if `transposed` */
     int64_t outputs, taps, groups;
@@ -54,6 +55,24 @@ kiln_status kn_pack_filter(kn_weight_store *store, const kn_kernels *kernels, kn
  * and then its weights by tap and input. With one input and the vector's width, and with `groups`
  * set to 1, it is also the form that kn_depthwise takes. */
 kn_packed_form kn_panel_form(const kn_filter *filter, int64_t width);
+
+/* The same with float16 weights after the biases, for a filter that has no factors to fold in. */
+kn_packed_form kn_half_panel_form(const kn_filter *filter, int64_t width);
+
+#define KN_SLICE_DEPTH 64
+
+/* Some outputs' weights at up to KN_SLICE_DEPTH places, which count the taps of one input after
+ * another, as slice[place][packing->width]. It applies no factors, and leaves the other columns. */
+void kn_read_slice(const kn_packing *packing, kn_range outputs, kn_range places, float *slice);
+
+/* The same for any number of places, with their factors. The row of a place is `packing->width`
+ * elements long, and the rows go by tap and then input. */
+void kn_pack_rows(const kn_packing *packing, kn_range outputs, kn_range places, bool as_half,
+                  void *rows, int64_t row_bytes);
+
+static inline int64_t kn_half_panel_floats(int64_t depth, int64_t width) {
+    return width + depth * width / 2;
+}
 
 static inline int64_t kn_panel_floats(int64_t depth, int64_t width) {
     return (1 + depth) * width;

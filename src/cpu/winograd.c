@@ -37,10 +37,6 @@ static int64_t patch_side(kn_winograd_axis axis) {
     return axis.tile + axis.taps - 1;
 }
 
-static int64_t points_of(const kn_winograd_form *form) {
-    return patch_side(form->down) * patch_side(form->across);
-}
-
 static int64_t panels_in_band(const winograd_step *self, int64_t band) {
     int64_t panels = kn_ceil_div(self->conv.filter.outputs, self->shape->width);
     return KN_MIN(self->band_panels, panels - band * self->band_panels);
@@ -59,7 +55,7 @@ static void pack_panel(const void *context, int64_t index, int thread) {
     int64_t within = index % self->band_panels, first = index * width;
     int64_t count = KN_MIN(width, filter->outputs - first);
 
-    float taps[KN_MAX_WINOGRAD_POINTS * KN_CHANNEL_SLACK] = {0}, scales[KN_CHANNEL_SLACK] = {0};
+    float taps[KN_SLICE_DEPTH * KN_CHANNEL_SLACK] = {0}, scales[KN_CHANNEL_SLACK] = {0};
     float *start = packing->packed + band_offset(self, band);
     for (int64_t i = 0; i < width; i++) {
         start[within * width + i] = i < count ? packing->biases[first + i] : 0;
@@ -69,13 +65,14 @@ static void pack_panel(const void *context, int64_t index, int thread) {
     int64_t stride = panels_in_band(self, band) * self->panel_floats;
     for (int64_t point = 0; point < self->points; point++)
         memset(panel + point * stride, 0, (size_t)width * sizeof(float));
-    const kn_unaligned_float *source = filter->weights->data;
+    const int64_t inputs_per_slice = KN_SLICE_DEPTH / filter->taps;
     for (int64_t c = 0; c < filter->inputs; c++) {
-        packing->kernels->transpose(source + (first * filter->inputs + c) * filter->taps,
-                                    filter->inputs * filter->taps, taps, width, count,
-                                    filter->taps);
-        self->form->filter(
-            &(kn_winograd_filter){taps, scales, width, panel + (1 + c) * width, stride});
+        int64_t end = KN_MIN(c + inputs_per_slice, filter->inputs);
+        if (c % inputs_per_slice == 0)
+            kn_read_slice(packing, (kn_range){first, first + count},
+                          (kn_range){c * filter->taps, end * filter->taps}, taps);
+        self->form->filter(&(kn_winograd_filter){taps + c % inputs_per_slice * filter->taps * width,
+                                                 scales, width, panel + (1 + c) * width, stride});
     }
 }
 
@@ -108,6 +105,7 @@ static void transform_inputs(const winograd_step *self, const float *input, int6
     kn_winograd_input job = {.channels = conv->filter.inputs,
                              .target = target,
                              .stride = self->input_point_stride,
+                             .ahead = self->form->across.tile * conv->input.stride,
                              .scales = conv->input_scales};
     corner at = corner_of(self, first);
     for (; count > 0; count--, job.target += self->input_stride, advance(self, &at)) {
@@ -159,7 +157,9 @@ static void multiply(const winograd_step *self, const float *inputs, int64_t cou
 
 static void transform_outputs(const winograd_step *self, const float *products, int64_t first,
                               int64_t count, int64_t band, const kn_sink *sink) {
-    const int64_t height = self->conv.height.output, width = self->conv.width.output;
+    const int shift = self->conv.pools;
+    const int64_t height = self->conv.height.output >> shift,
+                  width = self->conv.width.output >> shift;
     int64_t channel = band * self->band_width;
     kn_winograd_output job = {
         .sums = products,
@@ -167,12 +167,16 @@ static void transform_outputs(const winograd_step *self, const float *products, 
         .channels = KN_MIN(self->band_width, self->conv.filter.outputs - channel),
         .biases = self->weights + band_offset(self, band),
         .image_width = width,
+        .pools = self->conv.pools,
     };
     corner at = corner_of(self, first);
     for (; count > 0; count--, job.sums += self->band_width, advance(self, &at)) {
-        job.sink = kn_sink_at(sink, (at.image * height + at.y) * width + at.x, channel);
-        job.rows = (int)KN_MIN(height - at.y, self->form->down.tile);
-        job.columns = (int)KN_MIN(width - at.x, self->form->across.tile);
+        int64_t y = at.y >> shift, x = at.x >> shift;
+        job.rows = (int)KN_MIN(height - y, self->form->down.tile >> shift);
+        job.columns = (int)KN_MIN(width - x, self->form->across.tile >> shift);
+        if (job.rows == 0 || job.columns == 0) /* an odd last row or column, which pooling drops */
+            continue;
+        job.sink = kn_sink_at(sink, (at.image * height + y) * width + x, channel);
         self->form->output(&job);
     }
 }
@@ -236,7 +240,7 @@ static bool cut_into_batches(const kn_lowering *lowering, winograd_step *self) {
     int threads = kn_pool_threads(lowering->pool);
     /* Every batch streams all the weights, so it should be tall enough to hide that. Beyond that it
      * should be short enough to stay in cache. */
-    const int64_t tall_enough = 54;
+    const int64_t tall_enough = 30;
     int64_t fitting = cache_floats / 2 / (self->points * (self->input_stride + self->band_width));
     self->batches = kn_ceil_div(row_tiles, kn_ceil_div(KN_MAX(tall_enough, fitting), rows));
 
@@ -276,7 +280,7 @@ kiln_status kn_add_winograd(kn_lowering *lowering, const kn_conv *conv,
     if (!self || !zeros)
         return KILN_ERROR_MEMORY;
     *self = (winograd_step){*conv, form, kn_choose_tile_shape(kernels, filter->outputs),
-                            points_of(form), .zeros = zeros};
+                            kn_winograd_points(form), .zeros = zeros};
     int64_t width = self->shape->width, panels = kn_ceil_div(filter->outputs, width);
     self->panel_floats = kn_panel_floats(filter->inputs, width);
     self->band_panels = KN_MIN(KN_MAX(BAND_WIDTH / width, 1), panels);
@@ -300,55 +304,4 @@ kiln_status kn_add_winograd(kn_lowering *lowering, const kn_conv *conv,
     };
     return shared ? add_shared_steps(lowering, self, step)
                   : kn_add_conv_step(lowering, conv, step, run_own_batch, self->batches);
-}
-
-/* Cycles for products of so many rows with so many weights. Fetching overlaps with arithmetic, but
- * not perfectly. */
-static double product_cycles(const kn_kernels *kernels, double rows, double weights) {
-    const double floats_fetched_per_cycle = 1.25; /* by one core, from memory */
-    double arithmetic = rows * weights / (2 * kernels->lanes);
-    double fetching = weights / floats_fetched_per_cycle;
-    return KN_MAX(arithmetic, fetching) + 0.25 * KN_MIN(arithmetic, fetching);
-}
-
-static bool suits_winograd(const kn_window_axis *axis) {
-    return axis->stride == 1 && axis->dilation == 1;
-}
-
-/* Transforming the weights costs about what it saves on a few images. */
-static bool repays_transform(const kn_cpu *cpu, const kn_conv *conv) {
-    const int64_t images = 4;
-    return cpu->expected_runs == 0 || cpu->expected_runs >= kn_ceil_div(images, conv->batch);
-}
-
-const kn_winograd_form *kn_choose_winograd(const kn_cpu *cpu, const kn_conv *conv) {
-    const kn_kernels *kernels = cpu->kernels;
-    const kn_filter *filter = &conv->filter;
-    if (!cpu->may_reorder || !repays_transform(cpu, conv) || filter->groups > 1 ||
-        !suits_winograd(&conv->height) || !suits_winograd(&conv->width))
-        return NULL;
-    const double cycles_per_transformed_vector = 4, cycles_per_product_vector = 2;
-    double pairs = (double)filter->inputs * (double)kn_round_up(filter->outputs, kernels->lanes);
-    double input_vectors = (double)kn_ceil_div(filter->inputs, kernels->lanes);
-    double output_vectors = (double)kn_ceil_div(filter->outputs, kernels->lanes);
-    double pixels = (double)(conv->batch * conv->height.output * conv->width.output);
-    double least = product_cycles(kernels, pixels, (double)filter->taps * pairs);
-    const kn_winograd_form *best = NULL;
-    for (const kn_winograd_form *form = kernels->winograd;
-         form < kernels->winograd + KN_WINOGRAD_FORMS; form++) {
-        if (conv->height.kernel != form->down.taps || conv->width.kernel != form->across.taps)
-            continue;
-        double points = (double)points_of(form);
-        double tiles = (double)(conv->batch * kn_ceil_div(conv->height.output, form->down.tile) *
-                                kn_ceil_div(conv->width.output, form->across.tile));
-        double cycles = product_cycles(kernels, tiles, points * pairs) +
-                        tiles * points *
-                            (cycles_per_transformed_vector * (input_vectors + output_vectors) +
-                             cycles_per_product_vector * output_vectors);
-        if (cycles < least) {
-            least = cycles;
-            best = form;
-        }
-    }
-    return best;
 }

@@ -61,6 +61,23 @@ static __mmask16 _mm512_cmp_ps_mask(lanes a, lanes b, int predicate) {
         mask |= (unsigned)(predicate == _CMP_EQ_OQ ? a[i] == b[i] : a[i] < b[i]) << i;
     return (__mmask16)mask;
 }
+
+typedef uint16_t half_lanes __attribute__((vector_size(32), aligned(1), may_alias));
+#define _mm256_loadu_si256(source) (*(const half_lanes *)(source))
+#define _mm256_storeu_si256(target, value) (*(half_lanes *)(target) = (value))
+
+static lanes _mm512_cvtph_ps(half_lanes a) {
+    RETURN_LANES(kn_float16_to_float(a[i]));
+}
+
+static half_lanes narrow_lanes(lanes a) {
+    half_lanes result = {0};
+    for (int i = 0; i < 16; i++)
+        result[i] = kn_float16_from_float(a[i]);
+    return result;
+}
+
+#define _mm512_cvtps_ph(a, rounding) narrow_lanes(a)
 // NOLINTEND(bugprone-reserved-identifier)
 
 #define KN_EMULATED_AVX512

@@ -16,7 +16,7 @@
 #define TOLERANCE 3e-5
 
 sketch sketch_begin(uint64_t seed) {
-    sketch self = {.random = {seed}, .seed = seed};
+    sketch self = {.random = {seed}, .seed = seed, .weights = KILN_FLOAT32};
     assert_ok(kn_graph_create("sketch", &self.graph));
     return self;
 }
@@ -75,12 +75,17 @@ void add_output(sketch *self, kn_value *value) {
     assert_ok(kn_graph_add_output(self->graph, name, value));
 }
 
+kn_value *add_weights(sketch *self, kn_type type, int64_t depth) {
+    type.dtype = self->weights;
+    return add_noise(self, type, sqrtf(3 / (float)depth), 0);
+}
+
 kn_value *add_conv(sketch *self, kn_value *x, int64_t outputs, int64_t kernel_h, int64_t kernel_w,
                    kn_window_attrs window) {
     window.group = KN_MAX(window.group, 1);
     int64_t inputs = x->type.dims[1] / window.group;
-    float scale = sqrtf(3 / (float)(inputs * kernel_h * kernel_w));
-    kn_value *weights = add_noise(self, FLOATS(outputs, inputs, kernel_h, kernel_w), scale, 0);
+    kn_value *weights = add_weights(self, FLOATS(outputs, inputs, kernel_h, kernel_w),
+                                    inputs * kernel_h * kernel_w);
     kn_value *bias = pick(self, 0, 2) ? add_noise(self, FLOATS(outputs), 0.5f, 0) : NULL;
     return APPLY(self, conv, &(kn_attrs){.window = window}, x, weights, bias);
 }
@@ -138,6 +143,12 @@ static void note_kernels(const kn_program *program) {
                                    program->steps.items[i].kernel);
 }
 
+bool used_kernel(const char *name) {
+    char wanted[64];
+    (void)snprintf(wanted, sizeof wanted, ",%s", name);
+    return strstr(kernels_used, wanted);
+}
+
 kiln_dict *run_sketch(const sketch *self, const kn_graph *graph, const kn_kernels *kernels,
                       kiln_mode mode, int threads) {
     kn_backend backend = kn_cpu_backend;
@@ -191,13 +202,11 @@ static void check_kernels(const sketch *self, const kn_kernels *kernels, const c
     kiln_dict *exact = run_sketch(self, self->graph, kernels, KILN_MODE_EXACT, 2);
     kiln_dict *threaded = run_sketch(self, self->graph, kernels, KILN_MODE_FAST, 3);
     kiln_dict *fast = run_sketch(self, self->graph, kernels, KILN_MODE_FAST, 1);
-    char wanted[64];
-    (void)snprintf(wanted, sizeof wanted, ",%s", kernel ? kernel : "");
     const char *fault = !(largest_error(fast, expected) <= TOLERANCE)    ? "fast is wrong"
                         : !(largest_error(eager, expected) <= TOLERANCE) ? "eager is wrong"
                         : !same_bits(exact, eager)                       ? "exact is not eager"
                         : !same_bits(threaded, fast)                     ? "threads matter"
-                        : kernel && !strstr(kernels_used, wanted)        ? "a kernel was not used"
+                        : kernel && !used_kernel(kernel)                 ? "a kernel was not used"
                                                                          : NULL;
     require(!fault, "seed %" PRIu64 ", %s: %s (errors %g fast, %g eager; kernels%s)", self->seed,
             kernels->isa, fault, largest_error(fast, expected), largest_error(eager, expected),
@@ -210,7 +219,7 @@ static void check_kernels(const sketch *self, const kn_kernels *kernels, const c
 
 /* Those that the processor runs, and the stand-in if AVX-512 is not among them. KILN_TEST_ISA keeps
  * only the real set of that name. The runs under an emulator look for the printed lines. */
-static const kn_kernels *const *sets_to_check(void) {
+const kn_kernels *const *sets_to_check(void) {
     static const kn_kernels *sets[KN_MAX_KERNEL_SETS + 2];
     if (sets[0])
         return sets;

@@ -20,6 +20,7 @@ typedef struct sketch {
     /* If not 0, replaces the size of the cache, so that small layers are cut up as large ones are.
      */
     int64_t cache_size;
+    kiln_dtype weights; /* of layers; float32 at first */
 } sketch;
 
 sketch sketch_begin(uint64_t seed);
@@ -46,6 +47,8 @@ kn_value *add_node(sketch *self, const kn_op *op, const kn_attrs *attrs, kn_valu
                    int count);
 void add_output(sketch *self, kn_value *value);
 
+/* Weights that keep values near unit size, in sums of `depth` terms. */
+kn_value *add_weights(sketch *self, kn_type type, int64_t depth);
 /* Layers with seeded weights that keep values near unit size. */
 kn_value *add_conv(sketch *self, kn_value *x, int64_t outputs, int64_t kernel_h, int64_t kernel_w,
                    kn_window_attrs window);
@@ -56,8 +59,13 @@ kn_value *add_any_activation(sketch *self, kn_value *x);
 /* The graph's outputs, named by index. `kernels` may be NULL for the default ones. */
 kiln_dict *run_sketch(const sketch *self, const kn_graph *graph, const kn_kernels *kernels,
                       kiln_mode mode, int threads);
+/* Whether the latest run had a kernel whose name starts so. */
+bool used_kernel(const char *name);
 /* The largest error over all outputs. */
 double largest_error(const kiln_dict *actual, const kiln_dict *expected);
+
+/* The kernels to test; the list ends with NULL. */
+const kn_kernels *const *sets_to_check(void);
 
 /* For each instruction set: `fast` and `eager` agree with the reference, `exact` equals `eager` to
  * the bit, and the thread count changes no bit. If `kernel` is not NULL, the fast program must use

@@ -2,6 +2,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "base/subnormals.h"
 #include "kernel_sets.h"
 #include "support.h"
 
@@ -106,15 +107,17 @@ static void narrow_groups(void **state) {
     }
 }
 
-/* Every overhang of a tile, channels that fill no vector, one to three bands of outputs, and for
- * the last seed several batches of tiles. */
+/* Every overhang of a tile (for the largest patches, along each axis), channels that fill no
+ * vector, one to three bands of outputs, and for the last seed several batches of tiles. */
 static void check_winograd_form(const kn_winograd_form *form) {
-    int64_t overhangs = (int64_t)form->down.tile * form->across.tile;
+    bool is_large = kn_winograd_points(form) > 36;
+    int64_t tile = form->across.tile, overhangs = is_large ? tile : form->down.tile * tile;
     for (int64_t i = 0; i <= overhangs; i++) {
         sketch s = sketch_begin((uint64_t)i);
         s.cache_size = 64 << 10;
-        int64_t side = (overhangs == 16 ? 15 : 11) + (i == overhangs ? 10 : 0);
-        int64_t height = side + i / form->across.tile, width = side + i % form->across.tile;
+        int64_t side = (form->down.tile * tile >= 16 ? 11 + tile : 11) + (i == overhangs ? 10 : 0);
+        side += is_large && i == overhangs ? 4 * (tile - 4) : 0;
+        int64_t height = side + (is_large ? (5 * i + 2) % tile : i / tile), width = side + i % tile;
         kn_window_attrs window = {.pads = {4}};
         for (int j = 0; j < 4; j++) {
             int64_t same = (j % 2 ? form->across : form->down).taps / 2;
@@ -133,6 +136,196 @@ static void winograd_convolutions(void **state) {
     (void)state;
     for (int i = 0; i < KN_WINOGRAD_FORMS; i++)
         check_winograd_form(&kn_kernels_generic.winograd[i]);
+}
+
+/* With even and odd sizes, and with activations and windows that must not be fused. */
+static void winograd_with_a_pool(void **state) {
+    (void)state;
+    const char *forms[] = {"Winograd F(2x2,3x3)", "Winograd F(4x4,3x3)", "Winograd F(6x6,3x3)",
+                           "Winograd F(4x7,3x3)"};
+    for (uint64_t seed = 0; seed < 28; seed++) {
+        sketch s = sketch_begin(seed);
+        int64_t height = pick(&s, 18, 25), kind = (int64_t)seed / 4;
+        kn_value *x = add_input(&s, FLOATS(1 + (kind == 1), 35, height, pick(&s, 18, 25)));
+        x = add_conv(&s, x, PICK(&s, 45, 70), 3, 3, (kn_window_attrs){.pads = {4, {1, 1, 1, 1}}});
+        if (kind == 4)
+            x = APPLY(&s, leaky_relu, &(kn_attrs){.activation.alpha = -0.5f}, x);
+        else if (kind > 0)
+            x = APPLY(&s, relu, NULL, x);
+        kn_attrs pool = {.window = {.kernel_shape = {2, {2, 2}},
+                                    .strides = {2, {2, kind == 5 ? 1 : 2}},
+                                    .ceil_mode = kind == 6}};
+        add_output(&s, APPLY(&s, max_pool, &pool, x));
+        if (seed == 0) {
+            kiln_dict_free(run_sketch(&s, s.graph, NULL, KILN_MODE_FAST, 1));
+            assert_false(used_kernel("max pool"));
+        }
+        check_sketch(&s, forms[seed % 4]);
+    }
+}
+
+/* A ReLU of a new input, which leaves about `percent` of its elements above zero. */
+static kn_value *add_rectified(sketch *s, kn_type type, int64_t percent) {
+    kn_value *x = add_input(s, type);
+    float *data = s->inputs[s->graph->inputs.count - 1]->data;
+    for (size_t i = 0; i < kn_type_count(&type); i++)
+        data[i] = pick(s, 0, 99) < percent ? fabsf(data[i]) : -1;
+    return APPLY(s, relu, NULL, x);
+}
+
+/* Whole and partial slices and bands, one block and several, and inputs too dense to skip in. */
+static void convolutions_that_skip_zeros(void **state) {
+    (void)state;
+    for (uint64_t seed = 0; seed < 24; seed++) {
+        sketch s = sketch_begin(seed);
+        bool is_pointwise = seed % 3;
+        int64_t inputs = PICK(&s, 64, 65, 77, 128, 150), side = seed % 8 == 1 ? 14 : 9;
+        int64_t batch = pick(&s, 1, 2), kernel = is_pointwise ? 1 : PICK(&s, 1, 2, 3);
+        kn_value *x = add_rectified(&s, FLOATS(batch, inputs, side, side + 1),
+                                    PICK(&s, 0, 5, 30, 30, 30, 50, 100));
+        if (seed % 5 == 0) /* which leaves gaps between its pixels */
+            add_output(&s, APPLY(&s, concat, &(kn_attrs){.axis = 1}, x, x));
+        kn_window_attrs window = {.strides = {2, {2, 2}}, .auto_pad = KN_PAD_SAME_LOWER};
+        finish_layer(&s, add_conv(&s, x, PICK(&s, 128, 190, 256), kernel, kernel,
+                                  is_pointwise ? (kn_window_attrs){0} : window));
+        check_sketch(&s, is_pointwise ? "matrix product, skips zeros" : "direct, skips zeros");
+    }
+}
+
+static void strips_that_skip_zeros(void **state) {
+    (void)state;
+    for (uint64_t seed = 0; seed < 4; seed++) {
+        sketch s = sketch_begin(seed);
+        s.cache_size = 200 << 10;
+        bool expands = seed % 2;
+        kn_value *x = add_rectified(&s, FLOATS(1, expands ? 70 : 128, 8, 53), seed < 2 ? 30 : 90);
+        kn_window_attrs plain = {0};
+        if (expands)
+            x = APPLY(&s, relu, NULL, add_conv(&s, x, 128, 1, 1, plain));
+        x = add_conv(&s, x, 128, 3, 3,
+                     (kn_window_attrs){.group = 128, .auto_pad = KN_PAD_SAME_UPPER});
+        x = APPLY(&s, relu, NULL,
+                  APPLY(&s, batch_norm, NULL, x, add_noise(&s, FLOATS(128), 0, 1),
+                        add_noise(&s, FLOATS(128), 0, seed < 2 ? -0.5f : 1),
+                        add_noise(&s, FLOATS(128), 0, 0), add_noise(&s, FLOATS(128), 0, 1)));
+        finish_layer(&s, add_conv(&s, x, expands ? 128 : 190, 1, 1, plain));
+        check_sketch(&s, expands ? "fused inverted residual" : "fused separable");
+    }
+}
+
+/* The sweeps cannot see that weights are passed over, but an infinite one shows it. */
+static void only_fast_skips_the_weights_of_zeros(void **state) {
+    (void)state;
+    for (int64_t rows = 1; rows <= 30; rows += 29) {
+        sketch s = sketch_begin(1);
+        kn_value *x = add_rectified(&s, FLOATS(rows, 64), 0);
+        add_output(&s, APPLY(&s, matmul, NULL, x, add_noise(&s, FLOATS(64, 512), 0, INFINITY)));
+        kiln_dict *fast = run_sketch(&s, s.graph, NULL, KILN_MODE_FAST, 1);
+        kiln_dict *exact = run_sketch(&s, s.graph, NULL, KILN_MODE_EXACT, 1);
+        assert_true(((float *)kiln_dict_tensor(fast, 0)->data)[0] == 0);
+        assert_true(isnan(((float *)kiln_dict_tensor(exact, 0)->data)[0]));
+        kiln_dict_free(fast);
+        kiln_dict_free(exact);
+        sketch_end(&s);
+    }
+}
+
+/* Flattened images or not, with either type of weights, and up to several lists of rows. */
+static void dense_layers_that_skip_zeros(void **state) {
+    (void)state;
+    for (uint64_t seed = 0; seed < 16; seed++) {
+        sketch s = sketch_begin(seed);
+        s.weights = seed & 1 ? KILN_FLOAT16 : KILN_FLOAT32;
+        int64_t channels = seed == 6 ? 150 : pick_channels(&s), side = seed & 2 ? 3 : 1;
+        int64_t outputs = seed == 9 ? 4200 : PICK(&s, 512, 513, 543, 600);
+        kn_value *x = add_rectified(&s, FLOATS(1, channels, side, side), seed == 6 ? 90 : 50);
+        x = APPLY(&s, flatten, NULL, x);
+        int64_t inputs = x->type.dims[1];
+        kn_attrs attrs = {.gemm = {seed % 7 == 3 ? 0.5f : 1, 1, 0, (int64_t)seed >> 2 & 1}};
+        kn_type type = attrs.gemm.trans_b ? FLOATS(outputs, inputs) : FLOATS(inputs, outputs);
+        kn_value *weights = add_weights(&s, type, inputs);
+        finish_layer(&s, APPLY(&s, gemm, &attrs, x, weights, add_noise(&s, FLOATS(outputs), 1, 0)));
+        check_sketch(&s, seed & 1 && attrs.gemm.alpha == 1 ? "row sum, float16" : "row sum");
+    }
+}
+
+static void dense_layers_with_float16_weights(void **state) {
+    (void)state;
+    for (uint64_t seed = 0; seed < 60; seed++) {
+        sketch s = sketch_begin(seed);
+        s.weights = KILN_FLOAT16;
+        int64_t rows = seed % 3 ? pick(&s, 2, 14) : 1, channels = pick_channels(&s);
+        int64_t outputs = pick_channels(&s) + (seed % 4 ? 0 : 260), side = seed % 5 ? 1 : 2;
+        kn_value *x = APPLY(&s, flatten, NULL, add_input(&s, FLOATS(rows, channels, side, side)));
+        int64_t inputs = x->type.dims[1];
+        kn_attrs attrs = {.gemm = {1, 2, 0, (int64_t)seed % 2}};
+        kn_type type = attrs.gemm.trans_b ? FLOATS(outputs, inputs) : FLOATS(inputs, outputs);
+        kn_value *weights = add_weights(&s, type, inputs);
+        finish_layer(&s, APPLY(&s, gemm, &attrs, x, weights, add_noise(&s, FLOATS(outputs), 1, 0)));
+        check_sketch(&s, "matrix product, float16");
+    }
+}
+
+static void convolutions_with_float16_weights(void **state) {
+    (void)state;
+    for (uint64_t seed = 0; seed < 40; seed++) {
+        sketch s = sketch_begin(seed);
+        s.weights = KILN_FLOAT16;
+        int64_t groups = PICK(&s, 1, 1, 3, 20), inputs = groups == 20 ? 1 : PICK(&s, 3, 4, 17);
+        int64_t outputs = groups > 1 ? groups * inputs : pick_channels(&s);
+        if (seed < 2)
+            finish_layer(&s, add_conv(&s, add_input(&s, FLOATS(1, 43, 18, 18)), 70, 3, 3,
+                                      (kn_window_attrs){0}));
+        else
+            add_any_conv(&s, add_image(&s, groups * inputs, 12), outputs, groups);
+        check_sketch(&s, seed < 2 ? "Winograd F(4x4,3x3)" : NULL);
+    }
+}
+
+static kn_value *add_cast(sketch *s, kn_value *x, kiln_dtype to) {
+    return APPLY(s, cast, &(kn_attrs){.to = to}, x);
+}
+
+static void casts_to_float16_and_back(void **state) {
+    (void)state;
+    for (uint64_t seed = 0; seed < 30; seed++) {
+        sketch s = sketch_begin(seed);
+        kn_value *x = add_image(&s, pick_channels(&s), 10);
+        kn_attrs one_pixel = {.window.kernel_shape = {2, {1, 1}}};
+        if (seed % 2) /* which leaves it channels-last, and rounds nothing */
+            x = APPLY(&s, max_pool, &one_pixel, x);
+        kn_value *narrow = add_cast(&s, x, KILN_FLOAT16),
+                 *wide = add_cast(&s, narrow, KILN_FLOAT32);
+        add_output(&s, seed % 5 ? wide : APPLY(&s, concat, &(kn_attrs){.axis = 1}, wide, x));
+        if (seed % 3 == 0)
+            add_output(&s, narrow);
+        check_sketch(&s, seed % 3 ? "round to float16" : "cast");
+    }
+}
+
+/* Every float16, and the float32 values at and beside each tie between two of them. */
+static void float16_conversion_is_exact(void **state) {
+    (void)state;
+    uint64_t mode = kn_flush_subnormals();
+    for (const kn_kernels *const *set = sets_to_check(); *set; set++) {
+        for (unsigned bits = 0; bits <= 0xFFFF; bits++) {
+            kn_half half = (kn_half)bits, narrowed[4];
+            float value, expected = kn_float16_to_float(half);
+            (*set)->widen(&half, &value, 1);
+            assert_true(isnan(expected)
+                            ? isnan(value)
+                            : value == expected && !signbit(value) == !signbit(expected));
+            if (!isfinite(value))
+                continue;
+            float next = kn_float16_to_float((kn_half)(bits + 1));
+            float tie = (value + (isinf(next) ? copysignf(65536, next) : next)) / 2;
+            float values[] = {value, tie, nextafterf(tie, 0), nextafterf(tie, 2 * tie)};
+            (*set)->narrow(values, narrowed, 4);
+            kn_half wanted[] = {half, (kn_half)(bits + bits % 2), half, (kn_half)(bits + 1)};
+            assert_memory_equal(narrowed, wanted, sizeof wanted);
+        }
+    }
+    kn_float_mode_set(mode);
 }
 
 static kn_value *add_norm_and_clamp(sketch *s, kn_value *x) {
@@ -314,6 +507,15 @@ int main(void) {
         cmocka_unit_test(depthwise_convolutions),
         cmocka_unit_test(narrow_groups),
         cmocka_unit_test(winograd_convolutions),
+        cmocka_unit_test(winograd_with_a_pool),
+        cmocka_unit_test(convolutions_that_skip_zeros),
+        cmocka_unit_test(strips_that_skip_zeros),
+        cmocka_unit_test(only_fast_skips_the_weights_of_zeros),
+        cmocka_unit_test(dense_layers_that_skip_zeros),
+        cmocka_unit_test(dense_layers_with_float16_weights),
+        cmocka_unit_test(convolutions_with_float16_weights),
+        cmocka_unit_test(casts_to_float16_and_back),
+        cmocka_unit_test(float16_conversion_is_exact),
         cmocka_unit_test(layers_fused_over_strips),
         cmocka_unit_test(layers_larger_than_the_cache),
         cmocka_unit_test(one_dimensional_windows),

@@ -2,11 +2,14 @@
 #include "cpu/kernels/accumulate.inc"
 #include "cpu/kernels/sink.inc"
 
+#include "cpu/kernels/half.inc"
+
 #include "cpu/kernels/depthwise.inc"
 #include "cpu/kernels/map.inc"
 #include "cpu/kernels/peak.inc"
 #include "cpu/kernels/pooling.inc"
 #include "cpu/kernels/product.inc"
+#include "cpu/kernels/sparse.inc"
 #include "cpu/kernels/transpose.inc"
 #include "cpu/kernels/winograd.inc"
 
@@ -14,6 +17,12 @@ const kn_kernels KERNELS = {
     .isa = ISA_NAME,
     .lanes = LANES,
     .tiles = {TILE_SHAPE(1), TILE_SHAPE(2), TILE_SHAPE(3), TILE_SHAPE(4)},
+    .half_tile = HALF_TILE_SHAPE,
+    .sparse_depth = SPARSE_DEPTH,
+    .sparse_density = SPARSE_DENSITY,
+    .mark_nonzeros = mark_nonzeros,
+    .sparse_product = sparse_product,
+    .sum_rows = sum_rows,
     .depthwise_1 = depthwise_1_stride_1,
     .depthwise_3 = {depthwise_3_stride_1, depthwise_3_stride_2},
     .depthwise_5 = {depthwise_5_stride_1, depthwise_5_stride_2},
@@ -23,6 +32,8 @@ const kn_kernels KERNELS = {
     .max_pool = max_pool,
     .average_pool = average_pool,
     .transpose = transpose,
+    .widen = widen,
+    .narrow = narrow,
     .peak = peak,
     .peak_flops_per_round = 2 * PEAK_CHAINS * LANES,
 };

@@ -1,4 +1,4 @@
-/* The kernels for AVX2 with FMA: 16 registers of 8 floats. */
+/* The kernels for AVX2 with FMA and F16C: 16 registers of 8 floats. */
 #include "cpu/kernels/vector.h"
 
 #ifdef __x86_64__
@@ -15,6 +15,9 @@
 #define TILE_EFFICIENCY_2 1
 #define TILE_EFFICIENCY_3 0.95f
 #define TILE_EFFICIENCY_4 0
+#define MAIN_VECTORS 2
+#define SPARSE_DEPTH 64
+#define SPARSE_DENSITY 0.62f
 
 typedef float vec __attribute__((vector_size(32)));
 
@@ -73,6 +76,23 @@ INLINE vec vec_select_negative(vec x, vec a, vec b) {
 INLINE vec vec_spread(vec x, int group, int member) {
     (void)group; /* 4 is the only size below the vector's */
     return _mm256_permutevar_ps(x, _mm256_set1_epi32(member));
+}
+
+INLINE unsigned vec_nonzero_lanes(vec x) {
+    return (unsigned)_mm256_movemask_ps(_mm256_cmp_ps(x, vec_splat(0), _CMP_NEQ_UQ));
+}
+
+/* F16C's two instructions are spelt out, so that the file needs no flag for them. */
+INLINE vec vec_load_half(const void *source) {
+    vec value;
+    __asm__("vcvtph2ps %1, %0" : "=x"(value) : "m"(*(const __m128i_u *)source));
+    return value;
+}
+
+INLINE void vec_store_half(void *target, vec value) {
+    __m128i halves;
+    __asm__("vcvtps2ph $0, %1, %0" : "=x"(halves) : "x"(value));
+    _mm_storeu_si128(target, halves);
 }
 
 #include "cpu/kernels/all.inc"

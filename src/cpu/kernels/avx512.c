@@ -18,6 +18,9 @@
 #define TILE_EFFICIENCY_2 0.92f
 #define TILE_EFFICIENCY_3 0.99f
 #define TILE_EFFICIENCY_4 1
+#define MAIN_VECTORS 4
+#define SPARSE_DEPTH 32
+#define SPARSE_DENSITY 0.45f
 
 typedef float vec __attribute__((vector_size(64)));
 
@@ -69,6 +72,18 @@ INLINE vec vec_spread(vec x, int group, int member) {
     typedef int32_t indices __attribute__((vector_size(64)));
     indices own = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     return _mm512_permutexvar_ps((__m512i)((own & -group) + member), x);
+}
+
+INLINE unsigned vec_nonzero_lanes(vec x) {
+    return _mm512_cmp_ps_mask(x, vec_splat(0), _CMP_EQ_OQ) ^ 0xFFFFu;
+}
+
+INLINE vec vec_load_half(const void *source) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256(source));
+}
+
+INLINE void vec_store_half(void *target, vec value) {
+    _mm256_storeu_si256(target, _mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 }
 
 #include "cpu/kernels/all.inc"

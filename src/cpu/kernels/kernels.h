@@ -15,6 +15,8 @@
 /* An array with a value for each channel must be readable this many floats past its end. */
 #define KN_CHANNEL_SLACK 64
 
+typedef uint16_t kn_half; /* the bits of a float16 */
+
 typedef enum kn_activation_kind {
     KN_ACTIVATION_NONE,
     KN_ACTIVATION_CLAMP, /* to [low, high] */
@@ -63,8 +65,9 @@ typedef struct kn_product {
     int64_t skipped;      /* weights of each panel that come before those of the first segment */
     int64_t columns;      /* the last panel may have fewer than its width */
     kn_sink sink;
-    /* While it computes, the kernel prefetches from this address on, moving `prefetch_step` bytes
-     * for every KN_PREFETCH_PERIOD elements of a row in each panel. Any address is safe. */
+    /* While it computes, the kernel prefetches two lines from this address on, moving
+     * `prefetch_step` bytes for every KN_PREFETCH_PERIOD elements of a row in each panel. Any
+     * address is safe. */
     uintptr_t prefetch, prefetch_step;
 } kn_product;
 
@@ -81,6 +84,37 @@ typedef struct kn_tile_shape {
     float efficiency; /* the rough share of peak speed, for choosing between shapes */
     kn_product_kernel *kernels[KN_MAX_TILE_ROWS]; /* by rows - 1 */
 } kn_tile_shape;
+
+#define KN_SPARSE_VECTORS 8
+#define KN_MAX_SPARSE_DEPTH 64
+
+/* One slice of each of some rows, times the panels of the main width that hold KN_SPARSE_VECTORS
+ * vectors of columns. */
+typedef struct kn_sparse_product {
+    const float *values;   /* [rows][sparse_depth] */
+    const uint64_t *masks; /* for each row, which of its values count */
+    int64_t rows;
+    const float *weights; /* the slice's, in the first panel */
+    int64_t panel_floats;
+    float *sums;               /* [rows][columns], from one slice to the next */
+    const float *biases;       /* for the first slice, those of the first panel; otherwise NULL */
+    const kn_sink *sink;       /* for the last slice; otherwise NULL */
+    const float *next_weights; /* to prefetch */
+} kn_sparse_product;
+
+#define KN_SUMMED_ROWS 4     /* at once */
+#define KN_SUMMED_COLUMNS 32 /* a row's length is a multiple of this */
+
+/* Adds so many rows of a matrix to `sums`, in order, each times its factor. */
+typedef struct kn_row_sum {
+    const void *weights;
+    int64_t row_bytes;
+    bool is_half;
+    const int64_t *rows;
+    const float *factors;
+    int64_t count, columns;
+    float *sums;
+} kn_row_sum;
 
 /* Seven divides the width of every feature map of a 224-pixel image. */
 #define KN_DEPTHWISE_PIXELS 7
@@ -105,6 +139,7 @@ typedef enum kn_map_kind {
     KN_MAP_MULTIPLY,
     KN_MAP_DIVIDE,
     KN_MAP_SIGMOID,
+    KN_MAP_ROUND_TO_HALF,
     KN_MAP_AFFINE,       /* a * b + c */
     KN_MAP_HARD_SIGMOID, /* a * b + c, clamped to [0, 1] */
     KN_MAP_HARD_SWISH,   /* a times that */
@@ -127,7 +162,7 @@ typedef struct kn_pooling {
     float *output;
 } kn_pooling;
 
-#define KN_MAX_WINOGRAD_POINTS 36
+#define KN_MAX_WINOGRAD_POINTS 64
 
 /* One patch of input. It is stored as whole vectors, those of the next point `stride` floats on. */
 typedef struct kn_winograd_input {
@@ -135,6 +170,7 @@ typedef struct kn_winograd_input {
     int64_t channels;
     float *target;
     int64_t stride;
+    int64_t ahead; /* floats from a pixel to that of the next patch, which is prefetched */
     /* If `scales` is not NULL, each pixel is first multiplied by them and gets its own shifts. */
     const float *scales, *shifts[KN_MAX_WINOGRAD_POINTS];
 } kn_winograd_input;
@@ -147,6 +183,9 @@ typedef struct kn_winograd_output {
     kn_sink sink; /* at the tile's first pixel */
     int64_t image_width;
     int rows, columns; /* the part of the tile that lies inside the image, or more */
+    /* If set, the largest of each 2x2 pixels goes to the sink, and the three fields above count
+     * those. */
+    bool pools;
 } kn_winograd_output;
 
 /* One input channel of one panel of filters. */
@@ -170,12 +209,30 @@ typedef struct kn_winograd_form {
     void (*filter)(const kn_winograd_filter *job);
 } kn_winograd_form;
 
-#define KN_WINOGRAD_FORMS 7
+static inline int64_t kn_winograd_points(const kn_winograd_form *form) {
+    return (int64_t)(form->down.tile + form->down.taps - 1) *
+           (form->across.tile + form->across.taps - 1);
+}
+
+static inline bool kn_winograd_can_pool(const kn_winograd_form *form) {
+    return form->down.tile % 2 == 0 && form->across.tile % 2 == 0;
+}
+
+#define KN_WINOGRAD_FORMS 10
 
 typedef struct kn_kernels {
     const char *isa;
     int lanes; /* floats in a vector */
     kn_tile_shape tiles[KN_MAX_TILE_VECTORS];
+    kn_tile_shape
+        half_tile;        /* the main one, for panels whose weights after the biases are float16 */
+    int sparse_depth;     /* elements in a slice, whose weights fill half of a first-level cache */
+    float sparse_density; /* with a larger share of nonzero elements, the dense product wins */
+    /* Copies one of `rows` rows into its place in each slice, and counts its nonzero elements. */
+    int64_t (*mark_nonzeros)(const float *source, int64_t count, float *values, uint64_t *masks,
+                             int64_t rows);
+    void (*sparse_product)(const kn_sparse_product *job);
+    void (*sum_rows)(const kn_row_sum *job);
     /* Width 1 and stride 1 serves any filter, with each tap as a row of its own. */
     kn_depthwise_kernel *depthwise_1, *depthwise_3[2], *depthwise_5[2]; /* by stride - 1 */
     /* Width 3, for groups of 4, 8 and 16 channels in and out, up to the vector's width. */
@@ -187,6 +244,9 @@ typedef struct kn_kernels {
     /* target[column][row] = source[row][column]; `source` need not be aligned even to a float. */
     void (*transpose)(const void *source, int64_t source_stride, float *target,
                       int64_t target_stride, int64_t rows, int64_t columns);
+    /* From float16 and to it, at any alignment. */
+    void (*widen)(const void *source, float *target, int64_t count);
+    void (*narrow)(const float *source, void *target, int64_t count);
     /* Nothing but multiply-adds. It returns their sum, so that they are not optimised away. */
     float (*peak)(int64_t rounds, float factor);
     int peak_flops_per_round;

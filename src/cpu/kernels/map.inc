@@ -25,6 +25,8 @@ INLINE vec map_vector(kn_map_kind kind, const float *const *operands, int64_t ch
         return a;
     if (kind == KN_MAP_SIGMOID)
         return sigmoid(a);
+    if (kind == KN_MAP_ROUND_TO_HALF)
+        return vec_round_to_half(a);
     vec b = vec_load_upto(operands[1] + channel, count);
     switch (kind) {
     case KN_MAP_ADD:

@@ -15,6 +15,9 @@
 #define TILE_EFFICIENCY_2 0.8f
 #define TILE_EFFICIENCY_3 0.95f
 #define TILE_EFFICIENCY_4 1
+#define MAIN_VECTORS 4
+#define SPARSE_DEPTH 64
+#define SPARSE_DENSITY 0.4f
 
 typedef float32x4_t vec;
 
@@ -60,6 +63,18 @@ INLINE vec vec_max(vec a, vec b) {
 
 INLINE vec vec_select_negative(vec x, vec a, vec b) {
     return vbslq_f32(vcltzq_f32(x), a, b);
+}
+
+INLINE unsigned vec_nonzero_lanes(vec x) {
+    return vaddvq_u32(vbicq_u32((uint32x4_t){1, 2, 4, 8}, vceqzq_f32(x)));
+}
+
+INLINE vec vec_load_half(const void *source) {
+    return vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(source)));
+}
+
+INLINE void vec_store_half(void *target, vec value) {
+    vst1_u8(target, vreinterpret_u8_f16(vcvt_f16_f32(value)));
 }
 
 #include "cpu/kernels/all.inc"

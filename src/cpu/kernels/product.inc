@@ -1,11 +1,11 @@
 /* The matrix product under every dense convolution and dense layer. */
 
 INLINE void product_step(vec *sums, int rows, int vectors, const float *const *row, int64_t k,
-                         const float *weights) {
+                         const char *weights, bool is_half) {
     vec columns[KN_MAX_TILE_VECTORS];
     UNROLL
     for (int64_t v = 0; v < vectors; v++)
-        columns[v] = vec_load(weights + v * LANES);
+        columns[v] = load_weights(weights, is_half, v * LANES);
     UNROLL
     for (int r = 0; r < rows; r++) {
         vec element = vec_splat(row[r][k]);
@@ -17,9 +17,11 @@ INLINE void product_step(vec *sums, int rows, int vectors, const float *const *r
 
 /* One row uses each weight once, so it is bound by memory. Reading several panels at once keeps
  * more fetches in flight, and gives the multipliers independent sums. */
-INLINE void product_row(const kn_product *job, int vectors, const float *panel, int64_t column) {
+INLINE void product_row(const kn_product *job, int vectors, bool is_half, const float *panel,
+                        int64_t column) {
     enum { AHEAD = 1024 }; /* bytes */
     const int64_t width = (int64_t)vectors * LANES, stride = job->panel_floats;
+    const int64_t size = is_half ? sizeof(kn_half) : sizeof(float);
     vec sums[KN_ROW_PANELS][KN_MAX_TILE_VECTORS];
     UNROLL
     for (int64_t p = 0; p < KN_ROW_PANELS; p++) {
@@ -27,17 +29,17 @@ INLINE void product_row(const kn_product *job, int vectors, const float *panel, 
         for (int64_t v = 0; v < vectors; v++)
             sums[p][v] = vec_load(panel + p * stride + v * LANES);
     }
-    const float *weights = panel + width + job->skipped;
+    const char *weights = (const char *)(panel + width) + job->skipped * size;
     for (int64_t segment = 0; segment < job->segments; segment++) {
         const float *row = job->rows[segment * KN_MAX_TILE_ROWS] + job->offset;
-        for (int64_t k = 0; k < job->depth; k++, weights += width) {
+        for (int64_t k = 0; k < job->depth; k++, weights += width * size) {
             UNROLL
             for (int64_t p = 0; p < KN_ROW_PANELS; p++) {
+                const char *own = weights + p * stride * (int64_t)sizeof(float);
                 UNROLL
-                for (int64_t line = 0; line < width; line += 16)
-                    __builtin_prefetch(
-                        (const void *)((uintptr_t)(weights + p * stride + line) + AHEAD), 0, 3);
-                product_step(sums[p], 1, vectors, &row, k, weights + p * stride);
+                for (int64_t line = 0; line < width * size; line += 64)
+                    __builtin_prefetch((const void *)((uintptr_t)(own + line) + AHEAD), 0, 3);
+                product_step(sums[p], 1, vectors, &row, k, own, is_half);
             }
         }
     }
@@ -46,13 +48,14 @@ INLINE void product_row(const kn_product *job, int vectors, const float *panel, 
         drain_tile(sums[p], 1, vectors, &job->sink, column + p * width);
 }
 
-INLINE void product(const kn_product *job, int rows, int vectors) {
+INLINE void product(const kn_product *job, int rows, int vectors, bool is_half) {
+    const int64_t size = is_half ? sizeof(kn_half) : sizeof(float);
     const int64_t width = (int64_t)vectors * LANES, depth = job->depth;
     const float *panel = job->panels;
     int64_t column = 0;
     for (; rows == 1 && column + KN_ROW_PANELS * width <= job->columns;
          column += KN_ROW_PANELS * width) {
-        product_row(job, vectors, panel, column);
+        product_row(job, vectors, is_half, panel, column);
         panel += KN_ROW_PANELS * job->panel_floats;
     }
     uintptr_t prefetch = job->prefetch, prefetch_step = job->prefetch_step;
@@ -61,7 +64,7 @@ INLINE void product(const kn_product *job, int rows, int vectors) {
         UNROLL
         for (int i = 0; i < rows * vectors; i++)
             sums[i] = vec_load(panel + (int64_t)(i % vectors) * LANES);
-        const float *weights = panel + width + job->skipped;
+        const char *weights = (const char *)(panel + width) + job->skipped * size;
 
         const float *const *segment = job->rows;
         for (int64_t left = job->segments; left > 0; left--, segment += KN_MAX_TILE_ROWS) {
@@ -72,13 +75,14 @@ INLINE void product(const kn_product *job, int rows, int vectors) {
             int64_t k = 0;
             for (; k + KN_PREFETCH_PERIOD <= depth; k += KN_PREFETCH_PERIOD) {
                 __builtin_prefetch((const void *)prefetch, 0, 2);
+                __builtin_prefetch((const void *)(prefetch + 64), 0, 2);
                 prefetch += prefetch_step;
                 UNROLL
-                for (int i = 0; i < KN_PREFETCH_PERIOD; i++, weights += width)
-                    product_step(sums, rows, vectors, row, k + i, weights);
+                for (int i = 0; i < KN_PREFETCH_PERIOD; i++, weights += width * size)
+                    product_step(sums, rows, vectors, row, k + i, weights, is_half);
             }
-            for (; k < depth; k++, weights += width)
-                product_step(sums, rows, vectors, row, k, weights);
+            for (; k < depth; k++, weights += width * size)
+                product_step(sums, rows, vectors, row, k, weights, is_half);
         }
         drain(sums, rows, vectors, &job->sink, column, rows, job->columns - column);
     }
@@ -88,7 +92,7 @@ INLINE void product(const kn_product *job, int rows, int vectors) {
 #define PRODUCT_KERNEL(vectors, rows)                                                              \
     static void product_##rows##_by_##vectors(const kn_product *job) {                             \
         if ((rows) <= TILE_ROWS_##vectors)                                                         \
-            product(job, rows, vectors);                                                           \
+            product(job, rows, vectors, false);                                                    \
     }
 #define PRODUCT_NAME(vectors, rows) product_##rows##_by_##vectors,
 #define FOR_EACH_ROW_COUNT(apply, vectors)                                                         \
@@ -105,4 +109,21 @@ FOR_EACH_ROW_COUNT(PRODUCT_KERNEL, 4)
         .width = (vectors)*LANES, .rows = TILE_ROWS_##vectors,                                     \
         .efficiency = TILE_EFFICIENCY_##vectors,                                                   \
         .kernels = {FOR_EACH_ROW_COUNT(PRODUCT_NAME, vectors)},                                    \
+    }
+
+#define PASTE(a, b) a##b
+#define ROWS_OF(vectors) PASTE(TILE_ROWS_, vectors)
+#define HALF_PRODUCT_KERNEL(vectors, rows)                                                         \
+    static void half_product_##rows(const kn_product *job) {                                       \
+        if ((rows) <= ROWS_OF(vectors))                                                            \
+            product(job, rows, vectors, true);                                                     \
+    }
+#define HALF_PRODUCT_NAME(vectors, rows) half_product_##rows,
+
+FOR_EACH_ROW_COUNT(HALF_PRODUCT_KERNEL, MAIN_VECTORS)
+
+#define HALF_TILE_SHAPE                                                                            \
+    {                                                                                              \
+        .width = MAIN_VECTORS * LANES, .rows = ROWS_OF(MAIN_VECTORS), .efficiency = 1,             \
+        .kernels = {FOR_EACH_ROW_COUNT(HALF_PRODUCT_NAME, MAIN_VECTORS)},                          \
     }

@@ -4,6 +4,8 @@
  *   LANES, vec              the vector of floats
  *   TILE_ROWS_1 to _4       the most rows of a product tile that is so many vectors wide, or 0
  *   TILE_EFFICIENCY_1 to _4   the efficiency of each of those
+ *   MAIN_VECTORS            the width of the most efficient tile
+ *   SPARSE_DEPTH, SPARSE_DENSITY   see kn_kernels
  *   vec_splat, vec_load, vec_store
  *   vec_load_part, vec_store_part   the first 1 to LANES - 1 lanes; the others load as zero
  *   vec_fma(a, b, c)        a * b + c
@@ -11,6 +13,8 @@
  *   vec_lower(x, high)      x > high ? high : x
  *   vec_max(a, b)           the larger, or NaN if either is
  *   vec_select_negative(x, a, b)   x < 0 ? a : b
+ *   vec_nonzero_lanes(x)    a bit for each lane that is not zero
+ *   vec_load_half, vec_store_half   float16 at any alignment, rounded to nearest and ties to even
  *   vec_spread(x, group, member)   in each group of lanes, that member's value; if LANES > 4
  *
  * The operators + - * / are the compiler's vector extension. */

@@ -1,0 +1,114 @@
+/* Products that pass over the zeros in their rows. Each sum takes its other terms in the order of
+ * the dense product. */
+
+static int64_t mark_nonzeros(const float *source, int64_t count, float *values, uint64_t *masks,
+                             int64_t rows) {
+    const int64_t depth = SPARSE_DEPTH;
+    int64_t nonzeros = 0;
+    for (; count > 0; count -= depth, source += depth, values += rows * depth, masks += rows) {
+        uint64_t mask = 0;
+        UNROLL
+        for (int64_t k = 0; k < depth; k += LANES) {
+            if (k >= count)
+                break;
+            vec value = vec_load_upto(source + k, count - k);
+            vec_store(values + k, value);
+            mask |= (uint64_t)vec_nonzero_lanes(value) << k;
+        }
+        *masks = mask;
+        nonzeros += __builtin_popcountll(mask);
+    }
+    return nonzeros;
+}
+
+/* One row at a time, so every multiplication loads a weight: they must stay in the first-level
+ * cache. A mask is used up long before the sums are, which hides the mispredicted end of its loop.
+ */
+static void sparse_product(const kn_sparse_product *job) {
+    enum { WIDTH = MAIN_VECTORS * LANES, PANELS = KN_SPARSE_VECTORS / MAIN_VECTORS, LINE = 16 };
+    const int64_t stride = job->panel_floats, rows = job->rows;
+    const int64_t share = ((int64_t)SPARSE_DEPTH * WIDTH / LINE + rows - 1) / rows * LINE;
+    const float *panels[PANELS], *values = job->values;
+    UNROLL
+    for (int64_t p = 0; p < PANELS; p++) {
+        panels[p] = job->weights + p * stride;
+        __asm__("" : "+r"(panels[p])); /* or the compiler adds up the strides in the inner loop */
+    }
+    float *partial = job->sums;
+    uintptr_t prefetch = (uintptr_t)job->next_weights;
+    for (int64_t row = 0; row < rows; row++, values += SPARSE_DEPTH) {
+        vec sums[KN_SPARSE_VECTORS];
+        const float *start = job->biases ? job->biases : partial;
+        const int64_t start_stride = job->biases ? stride : WIDTH;
+        UNROLL
+        for (int64_t v = 0; v < KN_SPARSE_VECTORS; v++)
+            sums[v] = vec_load(start + v / MAIN_VECTORS * start_stride + v % MAIN_VECTORS * LANES);
+        for (int64_t done = 0; done < share; done += LINE, prefetch += LINE * sizeof(float)) {
+            UNROLL
+            for (int64_t p = 0; p < PANELS; p++)
+                __builtin_prefetch((const void *)(prefetch + (size_t)(p * stride) * sizeof(float)),
+                                   0, 2);
+        }
+        for (uint64_t mask = job->masks[row]; mask; mask &= mask - 1) {
+            size_t k = (unsigned)__builtin_ctzll(mask), offset = k * WIDTH;
+            vec value = vec_splat(values[k]);
+            __asm__("" : "+r"(offset)); /* likewise */
+            UNROLL
+            for (int64_t v = 0; v < KN_SPARSE_VECTORS; v++)
+                sums[v] = vec_fma(
+                    value, vec_load(panels[v / MAIN_VECTORS] + offset + v % MAIN_VECTORS * LANES),
+                    sums[v]);
+        }
+        if (job->sink) {
+            kn_sink sink = kn_sink_at(job->sink, row, 0);
+            drain_tile(sums, 1, KN_SPARSE_VECTORS, &sink, 0);
+        } else {
+            UNROLL
+            for (int64_t v = 0; v < KN_SPARSE_VECTORS; v++)
+                vec_store(partial + v * LANES, sums[v]);
+        }
+        partial += (int64_t)KN_SPARSE_VECTORS * LANES;
+    }
+}
+
+INLINE void add_rows(const kn_row_sum *job, bool is_half, int64_t first, int rows) {
+    const int64_t size = is_half ? sizeof(kn_half) : sizeof(float), line = 64 / size;
+    const char *row[KN_SUMMED_ROWS], *next[KN_SUMMED_ROWS];
+    vec factors[KN_SUMMED_ROWS];
+    UNROLL
+    for (int r = 0; r < rows; r++) {
+        int64_t later = first + r + rows < job->count ? first + r + rows : first + r;
+        row[r] = (const char *)job->weights + job->rows[first + r] * job->row_bytes;
+        next[r] = (const char *)job->weights + job->rows[later] * job->row_bytes;
+        factors[r] = vec_splat(job->factors[first + r]);
+    }
+    float *sums = job->sums;
+    for (int64_t column = 0, columns = job->columns; column < columns; column += line) {
+        UNROLL
+        for (int r = 0; r < rows; r++)
+            __builtin_prefetch(next[r] + column * size, 0, 2);
+        UNROLL
+        for (int64_t i = column; i < column + line; i += LANES) {
+            vec sum = vec_load(sums + i);
+            UNROLL
+            for (int r = 0; r < rows; r++)
+                sum = vec_fma(factors[r], load_weights(row[r], is_half, i), sum);
+            vec_store(sums + i, sum);
+        }
+    }
+}
+
+INLINE void add_all_rows(const kn_row_sum *job, bool is_half) {
+    int64_t done = 0;
+    for (; done + KN_SUMMED_ROWS <= job->count; done += KN_SUMMED_ROWS)
+        add_rows(job, is_half, done, KN_SUMMED_ROWS);
+    for (; done < job->count; done++)
+        add_rows(job, is_half, done, 1);
+}
+
+static void sum_rows(const kn_row_sum *job) {
+    if (job->is_half)
+        add_all_rows(job, true);
+    else
+        add_all_rows(job, false);
+}
