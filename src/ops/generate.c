@@ -51,6 +51,9 @@ static kiln_status count_reals(const kn_call *call, int64_t *count) {
     double span = kn_operand_real(&inputs[1], 0) - kn_operand_real(&inputs[0], 0);
     double delta = kn_operand_real(&inputs[2], 0);
     KN_REQUIRE(delta != 0, KILN_ERROR_TYPE, "`delta` cannot be 0");
+    /* A last bit can decide the length, so this rounds where ONNX Runtime does. */
+    if (inputs[0].type.dtype == KILN_FLOAT32)
+        span = (float)span;
     double steps = ceil(span / delta);
     KN_REQUIRE(!isnan(steps), KILN_ERROR_TYPE, "its length is not a number");
     *count = (int64_t)fmin(fmax(steps, 0), (double)(KN_MAX_ELEMENTS + 1));

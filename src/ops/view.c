@@ -128,8 +128,10 @@ static kiln_status infer_squeeze(const kn_call *call) {
     kn_ints axes;
     bool known;
     KN_TRY(kn_read_ints(call, 1, &axes, &known));
-    if (!known)
+    if (!known && axes.count != x->rank)
         return kn_infer_unknown_dims(call, x->rank - axes.count);
+    for (int i = 0; !known && i < axes.count; i++) /* it can only be all of them */
+        axes.at[i] = i;
     KN_REQUIRE(axes.count || kn_type_is_static(x), KILN_ERROR_UNSUPPORTED,
                "without a list of axes, the rank of the result of %s is not fixed; fix the shape "
                "of the model's inputs",

@@ -203,7 +203,7 @@ void kn_onnx_put_attribute(kn_pb_writer *out, const kn_attr *attr, const kn_attr
 void kn_onnx_put_attributes(kn_pb_writer *out, const kn_node *node, int opset) {
     const kn_op *op = node->op;
     for (const kn_attr *attr = op->attrs; attr && attr->name; attr++)
-        if (!attr->internal &&
+        if (!attr->internal && opset >= kn_onnx_since(op->name, attr->name) &&
             (attr->required || !kn_attr_equal(attr, &node->attrs, &op->defaults) ||
              kn_onnx_find_old_default(op->name, attr->name, opset)))
             kn_onnx_put_attribute(out, attr, &node->attrs);
