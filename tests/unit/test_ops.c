@@ -86,6 +86,36 @@ static void names_survive_where_they_can(void **state) {
     sketch_end(&s);
 }
 
+#define LIST(s, shape, ...) add_tensor(s, tensor_of(KILN_INT64, shape, __VA_ARGS__))
+
+static void names_survive_cutting_and_padding(void **state) {
+    (void)state;
+    sketch s = sketch_begin(1);
+    kn_value *x = add_dynamic_input(&s, "N,8,W");
+    kn_value *ends = LIST(&s, "3", 0x1p62, -1, 5);
+    expect_type(&s, APPLY(&s, slice, NULL, x, LIST(&s, "3", 0, 2, 0), ends), "float32[N,5,?]");
+    expect_type(&s, APPLY(&s, pad, NULL, x, LIST(&s, "6", 0, 1, 1, 0, 2, 0)), "float32[N,11,?]");
+    expect_type(&s, APPLY(&s, tile, NULL, x, LIST(&s, "3", 1, 2, 2)), "float32[N,16,?]");
+    expect_type(&s, APPLY(&s, expand, NULL, x, LIST(&s, "4", 2, 1, 1, 7)), "float32[2,N,8,7]");
+    expect_type(&s, APPLY(&s, reduce_max, NULL, x, LIST(&s, "1", -1)), "float32[N,8,1]");
+    expect_type(&s, APPLY(&s, non_zero, NULL, x), "int64[3,?]");
+    sketch_end(&s);
+}
+
+static void names_pass_through_shapes(void **state) {
+    (void)state;
+    sketch s = sketch_begin(1);
+    kn_value *x = add_dynamic_input(&s, "N,T,12"), *shape = APPLY(&s, shape, NULL, x);
+    kn_value *leading = APPLY(&s, gather, NULL, shape, LIST(&s, "2", 0, 1));
+    kn_value *heads = APPLY(&s, concat, NULL, leading, LIST(&s, "2", -1, 4));
+    expect_type(&s, APPLY(&s, reshape, NULL, x, heads), "float32[N,T,3,4]");
+    expect_type(&s, APPLY(&s, constant_of_shape, NULL, leading), "float32[N,T]");
+    expect_type(&s, APPLY(&s, expand, NULL, add_dynamic_input(&s, "1"), shape), "float32[N,T,12]");
+    kn_value *length = APPLY(&s, gather, NULL, shape, LIST(&s, "", 1));
+    expect_type(&s, APPLY(&s, range, NULL, LIST(&s, "", 0), length, LIST(&s, "", 1)), "int64[T]");
+    sketch_end(&s);
+}
+
 static void a_mismatch_names_the_node_and_both_types(void **state) {
     (void)state;
     sketch s = sketch_begin(1);
@@ -141,6 +171,8 @@ int main(void) {
         cmocka_unit_test(same_padding_puts_the_odd_pixel_where_it_says),
         cmocka_unit_test(integer_division_truncates_and_never_traps),
         cmocka_unit_test(names_survive_where_they_can),
+        cmocka_unit_test(names_survive_cutting_and_padding),
+        cmocka_unit_test(names_pass_through_shapes),
         cmocka_unit_test(a_mismatch_names_the_node_and_both_types),
         cmocka_unit_test(half_precision_round_trips_and_rounds_to_even),
         cmocka_unit_test(the_error_measure_lets_nothing_slip),
