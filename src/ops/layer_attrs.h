@@ -53,9 +53,9 @@ enum { KN_FORWARD, KN_REVERSE, KN_BIDIRECTIONAL };
 
 /* RNN, GRU and LSTM. */
 typedef struct kn_recurrent_attrs {
-    int64_t direction;   /* KN_FORWARD and so on */
-    int64_t hidden_size; /* 0 leaves it to the weights */
-    int64_t layout;      /* 1 puts the batch first */
+    int64_t direction;           /* KN_FORWARD and so on */
+    int64_t hidden_size;         /* 0 leaves it to the weights */
+    int64_t layout;              /* 1 puts the batch first */
     int64_t input_forget;        /* LSTM */
     int64_t linear_before_reset; /* GRU */
     float clip;                  /* 0 for none */
@@ -63,6 +63,7 @@ typedef struct kn_recurrent_attrs {
     kn_floats activation_alpha, activation_beta;
 } kn_recurrent_attrs;
 
+enum { KN_GRID_BILINEAR = KN_RESIZE_CUBIC + 1, KN_GRID_BICUBIC }; /* the names before opset 20 */
 enum { KN_GRID_ZEROS, KN_GRID_BORDER, KN_GRID_REFLECTION };
 
 typedef struct kn_grid_sample_attrs {
@@ -83,32 +84,32 @@ typedef struct kn_roi_align_attrs {
 enum { KN_GELU_EXACT, KN_GELU_TANH };
 
 /* These become members of kn_attrs. */
-#define KN_LAYER_ATTRS \
-    kn_window_attrs window; \
-    kn_gemm_attrs gemm; \
-    kn_resize_attrs resize; \
-    kn_recurrent_attrs recurrent; \
-    kn_grid_sample_attrs grid_sample; \
-    kn_roi_align_attrs roi_align; \
-    struct { \
-        float alpha, beta; \
-    } activation; /* Selu's gamma is `beta` */ \
-    struct { \
-        int64_t axis; \
-        float epsilon; \
-    } layer_norm; \
-    struct { \
-        int64_t size; \
-        float alpha, beta, bias; \
-    } lrn; \
-    struct { \
-        int64_t axis, block_size, output_dtype; \
-    } quantize; \
-    struct { \
-        int64_t inverse, onesided; \
-    } dft; \
-    int64_t approximate; /* Gelu: KN_GELU_... */ \
-    int64_t center_point_box; /* NonMaxSuppression */ \
-    float epsilon /* BatchNormalization, InstanceNormalization */
+#define KN_LAYER_ATTRS                                                                             \
+    kn_window_attrs window;                                                                        \
+    kn_gemm_attrs gemm;                                                                            \
+    kn_resize_attrs resize;                                                                        \
+    kn_recurrent_attrs recurrent;                                                                  \
+    kn_grid_sample_attrs grid_sample;                                                              \
+    kn_roi_align_attrs roi_align;                                                                  \
+    struct {                                                                                       \
+        float alpha, beta;                                                                         \
+    } activation; /* Selu's gamma is `beta` */                                                     \
+    struct {                                                                                       \
+        int64_t axis;                                                                              \
+        float epsilon;                                                                             \
+    } layer_norm;                                                                                  \
+    struct {                                                                                       \
+        int64_t size;                                                                              \
+        float alpha, beta, bias;                                                                   \
+    } lrn;                                                                                         \
+    struct {                                                                                       \
+        int64_t axis, block_size, output_dtype;                                                    \
+    } quantize;                                                                                    \
+    struct {                                                                                       \
+        int64_t inverse, onesided;                                                                 \
+    } dft;                                                                                         \
+    int64_t approximate;      /* Gelu: KN_GELU_... */                                              \
+    int64_t center_point_box; /* NonMaxSuppression */                                              \
+    float epsilon             /* BatchNormalization, InstanceNormalization */
 
 #endif

@@ -20,6 +20,7 @@ kiln_status kn_require_quantized(const kn_call *call, int input, int zero, int64
         return KILN_OK;
     int64_t given = count_of(&call->inputs[zero].type), merged;
     KN_REQUIRE(call->inputs[zero].type.dtype == dtype &&
+                   (given == 1 || call->inputs[zero].type.rank == 1) &&
                    (given == 1 || kn_dim_merge(given, count, &merged)),
                KILN_ERROR_TYPE, "the zero point %s does not fit %s", KN_INPUT_TEXT(call, zero),
                KN_INPUT_TEXT(call, input));

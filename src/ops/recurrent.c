@@ -16,13 +16,23 @@ static const char *const activation_names[] = {
     "ScaledTanh", "HardSigmoid", "Elu",  "Softsign", "Softplus",  NULL};
 enum { SIGMOID, TANH, AFFINE = 3, SCALED_TANH = 6, SOFTSIGN = 9 };
 
-/* By the names above: the operator that computes it, if any, and how many of alpha and beta it takes. */
+/* By the names above: the operator that computes it, if any, and how many of alpha and beta it
+ * takes. */
 static const struct {
     const kn_op *op;
     int parameters;
 } activation_facts[] = {
-    {&kn_op_sigmoid}, {&kn_op_tanh}, {&kn_op_relu}, {NULL, 2}, {&kn_op_leaky_relu, 1},
-    {&kn_op_thresholded_relu, 1}, {NULL, 2}, {&kn_op_hard_sigmoid, 2}, {&kn_op_elu, 1}, {NULL}, {&kn_op_softplus},
+    {&kn_op_sigmoid},
+    {&kn_op_tanh},
+    {&kn_op_relu},
+    {NULL, 2},
+    {&kn_op_leaky_relu, 1},
+    {&kn_op_thresholded_relu, 1},
+    {NULL, 2},
+    {&kn_op_hard_sigmoid, 2},
+    {&kn_op_elu, 1},
+    {NULL},
+    {&kn_op_softplus},
 };
 
 typedef struct activation {
@@ -79,19 +89,6 @@ static kiln_status resolve_activations(layer *self) {
     return KILN_OK;
 }
 
-static kiln_status require_type(const kn_call *call, int input, const char *name, kn_type wanted) {
-    if (!kn_call_has(call, input))
-        return KILN_OK;
-    const kn_type *type = &call->inputs[input].type;
-    bool fits = type->dtype == wanted.dtype && type->rank == wanted.rank;
-    int64_t merged;
-    for (int i = 0; fits && i < wanted.rank; i++)
-        fits = kn_dim_merge(type->dims[i], wanted.dims[i], &merged);
-    KN_REQUIRE(fits, KILN_ERROR_TYPE, "`%s` is %s, and must be %s", name,
-               KN_INPUT_TEXT(call, input), kn_type_text(&wanted, call->symbols).text);
-    return KILN_OK;
-}
-
 static kiln_status resolve(const kn_call *call, layer *self) {
     const kn_recurrent_attrs *attrs = &call->attrs->recurrent;
     const kn_type *x = &call->inputs[X].type, *r = &call->inputs[R].type;
@@ -106,8 +103,12 @@ static kiln_status resolve(const kn_call *call, layer *self) {
         .features = x->dims[2],
         .hidden = attrs->hidden_size ? attrs->hidden_size : r->dims[2],
         .directions = attrs->direction == KN_BIDIRECTIONAL ? 2 : 1,
-        .gates = code == KN_OP_LSTM ? 4 : code == KN_OP_GRU ? 3 : 1,
-        .functions = code == KN_OP_LSTM ? 3 : code == KN_OP_GRU ? 2 : 1,
+        .gates = code == KN_OP_LSTM  ? 4
+                 : code == KN_OP_GRU ? 3
+                                     : 1,
+        .functions = code == KN_OP_LSTM  ? 3
+                     : code == KN_OP_GRU ? 2
+                                         : 1,
     };
     KN_REQUIRE(self->hidden > 0 && self->hidden <= KN_MAX_ELEMENTS, KILN_ERROR_TYPE,
                "`hidden_size` must be fixed and positive");
@@ -125,13 +126,13 @@ static kiln_status infer_recurrent(const kn_call *call) {
         state = (kn_type){dtype, 3, {self.batch, directions, hidden}};
         y = (kn_type){dtype, 4, {self.batch, self.steps, directions, hidden}};
     }
-    KN_TRY(require_type(call, W, "W", (kn_type){dtype, 3, {directions, rows, self.features}}));
-    KN_TRY(require_type(call, R, "R", (kn_type){dtype, 3, {directions, rows, hidden}}));
-    KN_TRY(require_type(call, BIAS, "B", (kn_type){dtype, 2, {directions, 2 * rows}}));
-    KN_TRY(require_type(call, LENGTHS, "sequence_lens", (kn_type){KILN_INT32, 1, {self.batch}}));
-    KN_TRY(require_type(call, INITIAL_H, "initial_h", state));
-    KN_TRY(require_type(call, INITIAL_C, "initial_c", state));
-    KN_TRY(require_type(call, PEEPHOLES, "P", (kn_type){dtype, 2, {directions, 3 * hidden}}));
+    KN_TRY(kn_require_type(call, W, "W", (kn_type){dtype, 3, {directions, rows, self.features}}));
+    KN_TRY(kn_require_type(call, R, "R", (kn_type){dtype, 3, {directions, rows, hidden}}));
+    KN_TRY(kn_require_type(call, BIAS, "B", (kn_type){dtype, 2, {directions, 2 * rows}}));
+    KN_TRY(kn_require_type(call, LENGTHS, "sequence_lens", (kn_type){KILN_INT32, 1, {self.batch}}));
+    KN_TRY(kn_require_type(call, INITIAL_H, "initial_h", state));
+    KN_TRY(kn_require_type(call, INITIAL_C, "initial_c", state));
+    KN_TRY(kn_require_type(call, PEEPHOLES, "P", (kn_type){dtype, 2, {directions, 3 * hidden}}));
     for (int i = 0; i < call->op->output_count; i++)
         call->outputs[i].type = i == Y ? y : state;
     return KILN_OK;
@@ -298,9 +299,10 @@ static double recurrent_flops(const kn_call *call) {
     {KN_ATTR("layout", INT, recurrent.layout)}
 // clang-format on
 
-#define RECURRENT(onnx_name, inputs, outputs) \
-    .code = KN_OP_##onnx_name, .name = #onnx_name, .min_inputs = 3, .max_inputs = (inputs), \
-    .output_count = (outputs), .infer = infer_recurrent, .reference = reference_recurrent, .flops = recurrent_flops
+#define RECURRENT(onnx_name, inputs, outputs)                                                      \
+    .code = KN_OP_##onnx_name, .name = #onnx_name, .min_inputs = 3, .max_inputs = (inputs),        \
+    .output_count = (outputs), .infer = infer_recurrent, .reference = reference_recurrent,         \
+    .flops = recurrent_flops
 
 const kn_op kn_op_rnn = {RECURRENT(RNN, 6, 2), .attrs = KN_ATTRS(RECURRENT_ATTRS)};
 

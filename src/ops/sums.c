@@ -68,3 +68,16 @@ kiln_status kn_require_float_weights(const kn_call *call) {
                   (!kn_call_has(call, 2) || call->inputs[2].type.dtype == KILN_FLOAT32);
     return narrow ? KILN_OK : kn_require_float(call);
 }
+
+kiln_status kn_require_type(const kn_call *call, int input, const char *name, kn_type wanted) {
+    if (!kn_call_has(call, input))
+        return KILN_OK;
+    const kn_type *type = &call->inputs[input].type;
+    bool fits = type->dtype == wanted.dtype && type->rank == wanted.rank;
+    int64_t merged;
+    for (int i = 0; fits && i < wanted.rank; i++)
+        fits = kn_dim_merge(type->dims[i], wanted.dims[i], &merged);
+    KN_REQUIRE(fits, KILN_ERROR_TYPE, "`%s` is %s, and must be %s", name,
+               KN_INPUT_TEXT(call, input), kn_type_text(&wanted, call->symbols).text);
+    return KILN_OK;
+}

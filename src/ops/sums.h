@@ -1,4 +1,5 @@
-/* The inner loop of every reference kernel that multiplies and adds, for any element type. */
+/* What the layers share: the inner loop of every reference kernel that multiplies and adds, access
+ * to elements of any type, and two checks. */
 #ifndef KN_OPS_SUMS_H
 #define KN_OPS_SUMS_H
 
@@ -24,6 +25,8 @@ void kn_add_products(double *sums, kn_matrix vector, kn_matrix matrix, int64_t r
 void kn_load_reals(const kn_operand *operand, int64_t first, int64_t count, double *values);
 void kn_store_reals(const kn_operand *operand, int64_t first, int64_t count, const double *values);
 
+/* The input, unless it is left out, can have the type `wanted`. `name` is for the message. */
+kiln_status kn_require_type(const kn_call *call, int input, const char *name, kn_type wanted);
 /* As kn_require_float, but input 1 may be float16 where the others are float32: that is how the
  * weights of a float16 model stay small while it runs. */
 kiln_status kn_require_float_weights(const kn_call *call);

@@ -79,11 +79,8 @@ static const kn_onnx_moved moves[] = {
 };
 
 static const kn_onnx_inert inert[] = {
-    {"BatchNormalization", "momentum", 1, NEWEST},
-    {"BatchNormalization", "spatial", 1, 8, "statistics for each position", 1},
-    {"BatchNormalization", "training_mode", 14, NEWEST, "training mode", 0},
-    {"LayerNormalization", "stash_type", 17, NEWEST},
-    {"MaxPool", "storage_order", 8, NEWEST},
+    /* The shapes of the statistics say the same. */
+    {"BatchNormalization", "spatial", 1, 8},
     /* It applies only to 8-bit floats. */
     {"QuantizeLinear", "saturate", 19, NEWEST},
     {0},

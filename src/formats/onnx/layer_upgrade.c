@@ -1,14 +1,24 @@
 /* Reading the layers that the graph lacks, or spells in another way. */
-#include "formats/onnx/translate.h"
+#include "formats/onnx/layer_rules.h"
 
-enum { SOFTMAX_ON_ONE_AXIS = 13, BATCH_NORM_WITH_MODE = 14 };
+enum { SOFTMAX_ON_ONE_AXIS = 13 };
 
-/* Before it had an attribute for that, a batch norm with more outputs was in training mode. */
-static kiln_status read_batch_norm(kn_onnx_draft *self) {
-    for (int i = 1; self->opset < BATCH_NORM_WITH_MODE && i < self->output_count; i++)
-        KN_REQUIRE(!kn_onnx_wants(self, i), KILN_ERROR_UNSUPPORTED,
-                   "its extra outputs ask for training mode, and %s", KN_ONNX_NOT_FOR_TRAINING);
-    return kn_onnx_add(self);
+kiln_dtype kn_onnx_get_layer_dtype(kn_onnx_draft *self, const char *name, kiln_dtype fallback) {
+    int64_t dtype = kn_onnx_get_int(self, name, 0);
+    if (dtype && self->b.status == KILN_OK)
+        self->b.status = kn_onnx_check_dtype((uint64_t)dtype);
+    return dtype && self->b.status == KILN_OK ? (kiln_dtype)dtype : fallback;
+}
+
+/* Softmax or LogSoftmax, or Hardmax if `op` is NULL. */
+static kn_value *along_axis(kn_builder *b, const kn_op *op, kn_value *x, int axis) {
+    if (op)
+        return KN_BUILD(b, op, &(kn_attrs){.axis = axis}, x);
+    kn_attrs attrs = {.arg = {.axis = axis, .keep_dims = 1}};
+    kn_value *best = KN_BUILD(b, &kn_op_arg_max, &attrs, x);
+    kn_value *places = kn_build_count_to(b, kn_build_dims(b, x, axis, axis + 1));
+    kn_value *is_best = KN_APPLY(b, equal, best, kn_build_along(b, places, axis, x->type.rank));
+    return kn_build_cast(b, is_best, x->type.dtype);
 }
 
 /* Merges the axes from `axis` on, normalises along that one, and restores the shape. Zeros in a
@@ -17,7 +27,7 @@ static kn_value *merged_softmax(kn_builder *b, const kn_op *op, kn_value *x, int
     int64_t span = kn_type_span(&x->type, axis, x->type.rank), dims[KN_MAX_RANK] = {0};
     dims[axis] = span < 0 ? -1 : span;
     kn_value *merged = KN_BUILD(b, &kn_op_reshape, NULL, x, kn_build_ints(b, dims, axis + 1));
-    kn_value *normalised = KN_BUILD(b, op, &(kn_attrs){.axis = axis}, merged);
+    kn_value *normalised = along_axis(b, op, merged, axis);
     for (int i = axis; i < x->type.rank; i++)
         dims[i] = x->type.dims[i];
     kn_value *shape =
@@ -25,36 +35,95 @@ static kn_value *merged_softmax(kn_builder *b, const kn_op *op, kn_value *x, int
     return KN_BUILD(b, &kn_op_reshape, NULL, normalised, shape);
 }
 
-/* Softmax and LogSoftmax used to work on all the axes from `axis` on, taken together. */
+/* The three used to work on all the axes from `axis` on, taken together. */
 static kiln_status read_softmax(kn_onnx_draft *self) {
-    const kn_type *x = &self->inputs[0]->type;
-    int64_t axis = self->attrs.axis < 0 ? self->attrs.axis + x->rank : self->attrs.axis;
-    if (self->opset >= SOFTMAX_ON_ONE_AXIS || axis < 0 || axis >= x->rank ||
-        kn_type_span(x, (int)axis + 1, x->rank) == 1 || kn_type_span(x, 0, x->rank) == 0)
-        return kn_onnx_add(self);
-    self->outputs[0] = merged_softmax(&self->b, self->op, self->inputs[0], (int)axis);
-    return KILN_OK;
+    kn_value *x = self->inputs[0];
+    bool old = self->opset < SOFTMAX_ON_ONE_AXIS;
+    int axis = kn_build_axis(&self->b, kn_onnx_get_int(self, "axis", old ? 1 : -1), x);
+    if (old && kn_type_span(&x->type, axis + 1, x->type.rank) != 1 &&
+        kn_type_span(&x->type, 0, x->type.rank) != 0)
+        return kn_onnx_set_output(self, 0, merged_softmax(&self->b, self->op, x, axis));
+    return self->op ? kn_onnx_add(self)
+                    : kn_onnx_set_output(self, 0, along_axis(&self->b, NULL, x, axis));
 }
 
-/* Upsample, and Resize at opset 10. */
-static kiln_status read_resize(kn_onnx_draft *self) {
-    if (self->op && self->opset >= 11)
-        return kn_onnx_add(self);
-    kn_attrs attrs = kn_op_defaults(&kn_op_resize);
-    attrs.resize.mode =
-        kn_onnx_get_choice(self, "mode", (const char *[]){"nearest", "linear", NULL});
-    attrs.resize.coordinates = KN_RESIZE_ASYMMETRIC;
-    attrs.resize.nearest_mode = KN_RESIZE_FLOOR;
-    kn_floats list;
-    kn_value *scales = kn_onnx_input(self, 1);
-    if (kn_onnx_get(self, &(kn_attr){"scales", KN_ATTR_FLOATS}, &list))
-        scales = kn_build_data(&self->b, &(kn_type){KILN_FLOAT32, 1, {list.count}}, list.at);
-    self->outputs[0] = KN_BUILD(&self->b, &kn_op_resize, &attrs, self->inputs[0], NULL, scales);
-    return KILN_OK;
+static kiln_status read_mish(kn_onnx_draft *self) {
+    return kn_onnx_set_output(self, 0, kn_build_mish(&self->b, self->inputs[0]));
+}
+
+static kiln_status read_softsign(kn_onnx_draft *self) {
+    return kn_onnx_set_output(self, 0, kn_build_softsign(&self->b, self->inputs[0]));
+}
+
+static kiln_status read_swish(kn_onnx_draft *self) {
+    float alpha = kn_onnx_get_float(self, "alpha", 1);
+    return kn_onnx_set_output(self, 0, kn_build_swish(&self->b, self->inputs[0], alpha));
+}
+
+static kiln_status read_shrink(kn_onnx_draft *self) {
+    kn_builder *b = &self->b;
+    float bias = kn_onnx_get_float(self, "bias", 0), limit = kn_onnx_get_float(self, "lambd", 0.5f);
+    kiln_dtype dtype = self->inputs[0]->type.dtype;
+    kn_value *x =
+        kn_build_cast(b, self->inputs[0], kn_dtype_is_float(dtype) ? dtype : KILN_FLOAT64);
+    kn_value *above = kn_build_with(b, &kn_op_greater, x, limit),
+             *lowered = kn_build_with(b, &kn_op_sub, x, bias);
+    kn_value *below = kn_build_with(b, &kn_op_less, x, -limit),
+             *raised = kn_build_with(b, &kn_op_add, x, bias);
+    kn_value *y = KN_APPLY(b, where, above, lowered, kn_build_scalar(b, x->type.dtype, 0));
+    return kn_onnx_set_output(self, 0,
+                              kn_build_cast(b, KN_APPLY(b, where, below, raised, y), dtype));
+}
+
+static kiln_status read_einsum(kn_onnx_draft *self) {
+    kn_text equation = {""};
+    kn_onnx_get(self, &(kn_attr){"equation", KN_ATTR_TEXT, .required = true}, &equation);
+    return kn_onnx_set_output(
+        self, 0, kn_build_einsum(&self->b, equation.at, self->inputs, self->input_count));
 }
 
 const kn_onnx_reading kn_onnx_layer_readings[] = {
-    {"Resize", read_resize, 1, 4},           {"Upsample", read_resize, 1, 2, "mode scales"},
-    {"BatchNormalization", read_batch_norm}, {"LogSoftmax", read_softmax, 1, 1},
-    {"Softmax", read_softmax, 1, 1},         {0},
+    {"AffineGrid", kn_onnx_read_affine_grid, 2, 2, "align_corners"},
+    {"Attention", kn_onnx_read_attention, 3, 7,
+     "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision"},
+    {"BatchNormalization", kn_onnx_read_batch_norm, 5, 5, "momentum training_mode"},
+    {"BlackmanWindow", kn_onnx_read_window, 1, 1, "output_datatype periodic"},
+    {"CausalConvWithState", kn_onnx_read_causal_conv, 2, 4, "activation"},
+    {"DFT", kn_onnx_read_dft, 1, 3, "axis"},
+    {"DequantizeLinear", kn_onnx_read_dequantize, 2, 3, "output_dtype"},
+    {"DynamicQuantizeLinear", kn_onnx_read_dynamic_quantize, 1, 1},
+    {"Einsum", read_einsum, 1, KN_VARIADIC, "equation"},
+    {"GlobalLpPool", kn_onnx_read_global_lp_pool, 1, 1, "p"},
+    {"GlobalMaxPool", kn_onnx_read_global_max_pool, 1, 1},
+    {"GridSample", kn_onnx_read_grid_sample},
+    {"GroupNormalization", kn_onnx_read_group_norm, 3, 3, "epsilon num_groups stash_type"},
+    {"HammingWindow", kn_onnx_read_window, 1, 1, "output_datatype periodic"},
+    {"HannWindow", kn_onnx_read_window, 1, 1, "output_datatype periodic"},
+    {"Hardmax", read_softmax, 1, 1, "axis"},
+    {"LayerNormalization", kn_onnx_read_layer_norm, 2, 3, "stash_type"},
+    {"LogSoftmax", read_softmax, 1, 1},
+    {"LpNormalization", kn_onnx_read_lp_norm, 1, 1, "axis p"},
+    {"MatMulInteger", kn_onnx_read_matmul_integer, 2, 4},
+    {"MaxPool", kn_onnx_read_max_pool, 1, 1, "storage_order"},
+    {"MaxUnpool", kn_onnx_read_max_unpool, 2, 3, "kernel_shape pads strides"},
+    {"MeanVarianceNormalization", kn_onnx_read_mean_variance_norm, 1, 1, "axes"},
+    {"Mish", read_mish, 1, 1},
+    {"NegativeLogLikelihoodLoss", kn_onnx_read_likelihood_loss, 2, 3, "ignore_index reduction"},
+    {"QLinearConv", kn_onnx_read_qlinear_conv, 8, 9,
+     "auto_pad dilations group kernel_shape pads strides"},
+    {"QLinearMatMul", kn_onnx_read_qlinear_matmul, 8, 8},
+    {"QuantizeLinear", kn_onnx_read_quantize, 2, 3, "precision"},
+    {"RMSNormalization", kn_onnx_read_rms_norm, 2, 2, "axis epsilon stash_type"},
+    {"Resize", kn_onnx_read_resize, 1, 4},
+    {"RoiAlign", kn_onnx_read_roi_align},
+    {"RotaryEmbedding", kn_onnx_read_rotary_embedding, 3, 4,
+     "interleaved num_heads rotary_embedding_dim"},
+    {"STFT", kn_onnx_read_stft, 2, 4, "onesided"},
+    {"Shrink", read_shrink, 1, 1, "bias lambd"},
+    {"Softmax", read_softmax, 1, 1},
+    {"SoftmaxCrossEntropyLoss", kn_onnx_read_cross_entropy_loss, 2, 3, "ignore_index reduction"},
+    {"Softsign", read_softsign, 1, 1},
+    {"Swish", read_swish, 1, 1, "alpha"},
+    {"Upsample", kn_onnx_read_resize, 1, 2, "mode scales"},
+    {0},
 };
