@@ -8,6 +8,8 @@ enum { X, WEIGHT, BIAS };
 static const kn_node *foldable_norm(const kn_node *node, const kn_uses *uses) {
     if (node->op->code != KN_OP_CONV && node->op->code != KN_OP_GEMM)
         return NULL;
+    if (node->inputs[WEIGHT]->type.dtype != KILN_FLOAT32)
+        return NULL;
     const kn_node *norm = kn_sole_reader(node->outputs[0], uses);
     if (!norm || norm->op->code != KN_OP_BATCH_NORM || !kn_node_has_constant_parameters(norm) ||
         !kn_node_has_constant_parameters(node))

@@ -1,3 +1,4 @@
+#include "graph/builder.h"
 #include "graph/control.h"
 #include "graph/rewrite.h"
 #include "passes/passes.h"
@@ -38,6 +39,33 @@ static kiln_status fold(kn_rewriter *rewriter, const kn_node *node, kn_value *co
     return status;
 }
 
+/* A computed shape is as good as a fixed one if its dynamic sizes are the input's own, in the same
+ * places, because a 0 says just that. */
+static bool is_fixed_shape(const kn_node *node, kn_value *const *inputs, kn_ints *shape) {
+    const kn_sizes *sizes = inputs[1]->sizes;
+    const kn_type *x = &inputs[0]->type;
+    bool is_fixed = sizes && inputs[1]->type.rank == 1;
+    shape->count = is_fixed ? sizes->count : 0;
+    for (int i = 0; i < shape->count; i++) {
+        bool is_dynamic = sizes->dynamic >> i & 1;
+        shape->at[i] = is_dynamic ? 0 : sizes->at[i];
+        if (is_dynamic)
+            is_fixed &= i < x->rank && sizes->at[i] != KN_DIM_UNKNOWN && sizes->at[i] == x->dims[i];
+        else
+            is_fixed &= sizes->at[i] != 0 || !node->attrs.allow_zero;
+    }
+    return is_fixed;
+}
+
+static kiln_status reshape_to(kn_rewriter *rewriter, const kn_node *node, kn_value *x,
+                              const kn_ints *shape) {
+    kn_builder b = {rewriter->target, node->name};
+    kn_value *y = KN_BUILD(&b, &kn_op_reshape, NULL, x, kn_build_ints(&b, shape->at, shape->count));
+    KN_TRY(b.status);
+    kn_rewrite_map(rewriter, node->outputs[0], y);
+    return kn_graph_rename(rewriter->target, y, node->outputs[0]->name);
+}
+
 static kiln_status fold_rule(kn_rewriter *rewriter, const kn_node *node) {
     kn_value **inputs;
     KN_TRY(kn_rewrite_inputs(rewriter, node, &inputs));
@@ -47,6 +75,9 @@ static kiln_status fold_rule(kn_rewriter *rewriter, const kn_node *node) {
     }
     if (is_foldable(node, inputs))
         return fold(rewriter, node, inputs);
+    kn_ints shape;
+    if (node->op->code == KN_OP_RESHAPE && is_fixed_shape(node, inputs, &shape))
+        return reshape_to(rewriter, node, inputs[0], &shape);
     KN_TRY(kn_rewrite_keep(rewriter, node));
     /* A size that is fixed may be taken out of a shape that is not. */
     for (int i = 0; i < node->output_count; i++) {
@@ -70,11 +101,15 @@ static kiln_status fold_control(kn_rewriter *rewriter, const kn_node *node) {
     return kn_rewrite_inline(rewriter, node, !kn_load_int(KILN_BOOL, known->data, 0));
 }
 
-kiln_status kn_retype(const kn_graph *source, const kn_type *input_types, const kn_symbols *symbols,
-                      kn_graph **target) {
-    kn_rewrite_options options = {fold_rule, .input_types = input_types, .symbols = symbols, .control_rule = fold_control};
+static kiln_status fold_all_but_calls(kn_rewriter *rewriter, const kn_node *node) {
+    return (node->op->code == KN_OP_CALL ? kn_rewrite_control : fold_control)(rewriter, node);
+}
+
+static kiln_status fold_graph(const kn_graph *source, kn_rewrite_options options,
+                              kn_graph **target) {
     kn_graph *folded;
     *target = NULL;
+    options.rule = fold_rule;
     KN_TRY(kn_rewrite(source, &options, &folded));
     /* A second, plain rewrite drops the constants and nodes that only folded nodes read. */
     kiln_status status = kn_rewrite(folded, &(kn_rewrite_options){0}, target);
@@ -82,6 +117,17 @@ kiln_status kn_retype(const kn_graph *source, const kn_type *input_types, const 
     return status;
 }
 
+kiln_status kn_retype(const kn_graph *source, const kn_type *input_types, const kn_symbols *symbols,
+                      kn_graph **target) {
+    kn_rewrite_options options = {
+        .input_types = input_types, .symbols = symbols, .control_rule = fold_control};
+    return fold_graph(source, options, target);
+}
+
 kiln_status kn_fold_constants(const kn_graph *source, kn_graph **target) {
     return kn_retype(source, NULL, NULL, target);
+}
+
+kiln_status kn_fold_keeping_calls(const kn_graph *source, kn_graph **target) {
+    return fold_graph(source, (kn_rewrite_options){.control_rule = fold_all_but_calls}, target);
 }

@@ -6,8 +6,13 @@
 
 typedef kiln_status kn_pass(const kn_graph *source, kn_graph **target);
 
-/* Computes every node whose inputs are constant, or whose result follows from static shapes, drops Identity, and inlines each Call and each If whose condition is known. The arithmetic of what remains does not change. */
+/* Computes every node whose inputs are constant, or whose result follows from static shapes, drops
+ * Identity, and inlines each Call and each If whose condition is known. The arithmetic of what
+ * remains does not change. */
 kiln_status kn_fold_constants(const kn_graph *source, kn_graph **target);
+
+/* The same for a format that has functions: a Call stays, and its body is folded. */
+kiln_status kn_fold_keeping_calls(const kn_graph *source, kn_graph **target);
 
 /* Gives the inputs other types and folds constants as it goes, so that shape arithmetic is settled
  * before the nodes that depend on it are checked. The types' symbols are those of `symbols`, or of
