@@ -86,15 +86,15 @@ typedef struct kiln_export_options {
     int opset;   /* ONNX only; 17 by default */
     int threads; /* for the check */
     bool skip_verify;
-    /* The largest error against `expect`, for a framework that computed in lower precision: 1e-4 by
-     * default, and none if negative. The other checks keep 1e-4. */
+    /* The largest error against `expect`, for a framework that computed in lower precision: that of
+     * the other checks by default, which is 1e-4 in float32, and none if negative. */
     double expect_tolerance;
     /* Writes weights and arithmetic as float16, between float32 inputs and outputs. Layers that
      * would overflow stay in float32, and the report lists them. The check then allows an error of
      * 1e-2, with a cosine of at least 0.999. */
     bool fp16;
-    /* A .npz file with real inputs, each under its name in the model. With `fp16`, ranges are
-     * measured and the file is checked on these, in place of seeded noise. */
+    /* A .npz file with real inputs, each under its name in the model. The file is checked, and
+     * the ranges for `fp16` are measured, on these in place of seeded noise. */
     const char *sample;
 } kiln_export_options;
 

@@ -25,6 +25,8 @@ typedef struct kn_outline {
     const char *producer; /* "" if the file does not say */
 } kn_outline;
 
+typedef KN_VECTOR(const char *) kn_side_names;
+
 typedef struct kn_write_options {
     int opset; /* ONNX: 0 asks for the default, and the writer leaves here the one it used */
     uint64_t split_above; /* if not 0, replaces the size at which weights go into side files */
@@ -50,6 +52,8 @@ typedef struct kn_format {
     kiln_status (*read_weights)(kn_file *file, kiln_dict *weights);
     kiln_status (*write_graph)(const kn_graph *graph, kn_write_options *options, kn_writer *writer);
     kiln_status (*write_weights)(const kiln_dict *weights, kn_writer *writer);
+    /* The files that a model names, for a download to fetch too. The names are not checked. */
+    kiln_status (*list_side_files)(const kn_file *file, kn_arena *arena, kn_side_names *names);
 } kn_format;
 
 /* The formats of models are described in their own folders. */

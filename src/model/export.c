@@ -2,9 +2,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/util.h"
 #include "formats/formats.h"
+#include "graph/control.h"
 #include "model/describe.h"
 #include "model/open.h"
+#include "model/ranges.h"
 #include "model/unwrap.h"
 #include "model/verify.h"
 #include "passes/passes.h"
@@ -19,12 +22,17 @@ typedef struct transaction {
     kn_write_options written;
     size_t node_count, tensor_count;
     kn_verifier verifier;
+    kn_narrowing narrowing;
     kn_notes notes;
 } transaction;
 
-static double expect_tolerance(const kiln_export_options *options) {
-    double given = options->expect_tolerance;
-    return given == 0 ? KN_FLOAT32_TOLERANCE : given > 0 ? given : 0;
+static double tolerance(const transaction *self) {
+    return self->verifier.is_half ? KN_FLOAT16_TOLERANCE : KN_FLOAT32_TOLERANCE;
+}
+
+static double expect_tolerance(const transaction *self) {
+    double given = self->options.expect_tolerance;
+    return given == 0 ? tolerance(self) : given > 0 ? given : 0;
 }
 
 static kiln_status map_temporary(transaction *self, kn_file **file) {
@@ -32,22 +40,70 @@ static kiln_status map_temporary(transaction *self, kn_file **file) {
     return kn_arena_defer(&self->arena, kn_file_release, *file);
 }
 
+static kiln_status note_narrowing(transaction *self) {
+    const size_t most_shown = 10;
+    size_t kept = self->narrowing.kept.count;
+    for (size_t i = 0; i < KN_MIN(kept, most_shown); i++) {
+        const kn_kept_layer *layer = &self->narrowing.kept.items[i];
+        KN_TRY(KN_NOTE(&self->notes, KN_NODE_FORMAT " stays in float32: %s", layer->node, layer->op,
+                       layer->reason));
+    }
+    if (kept > most_shown)
+        KN_TRY(KN_NOTE(&self->notes, "and so do %zu more, which --json lists", kept - most_shown));
+    if (!self->narrowing.narrowed)
+        return KN_NOTE(&self->notes, "no float32 layer could become float16");
+    if (self->options.sample)
+        return KILN_OK;
+    return KN_NOTE(&self->notes,
+                   "float16's ranges were measured on seeded noise near unit size; if "
+                   "real inputs are larger, give some with --sample");
+}
+
+static kiln_status narrow(transaction *self, const kn_graph *wide, kn_graph **narrowed) {
+    KN_REQUIRE(self->verifier.probes.count, KILN_ERROR_UNSUPPORTED,
+               "--fp16 must measure the model, whose loop does not end on seeded inputs; give it "
+               "real ones with --sample");
+    self->narrowing.arena = &self->arena;
+    KN_TRY_IN(kn_measure_ranges(&self->verifier, wide, &self->narrowing), "measuring ranges");
+    return kn_narrow_to_float16(wide, &self->narrowing, narrowed);
+}
+
+/* Only ONNX is given calls, which it writes as local functions. */
+static kiln_status prepare_graph(transaction *self, kn_graph **prepared) {
+    kn_graph *simplified, *folded;
+    if (self->options.fp16)
+        KN_TRY(kn_verifier_probe(&self->verifier));
+    kn_pass *fold = self->format == &kn_onnx_format ? kn_fold_constants : kn_fold_constants;
+    KN_TRY(fold(self->model->graph, &simplified));
+    kiln_status status = kn_fold_batch_norm(simplified, self->options.fp16 ? &folded : prepared);
+    kn_graph_release(simplified);
+    if (status != KILN_OK || !self->options.fp16)
+        return status;
+    status = narrow(self, folded, prepared);
+    kn_graph_release(folded);
+    return status;
+}
+
+static void count_contents(transaction *self, const kn_graph *graph) {
+    self->node_count += graph->nodes.count;
+    for (size_t i = 0; i < graph->values.count; i++)
+        self->tensor_count += graph->values.items[i]->constant != NULL;
+    for (size_t i = 0; i < graph->nodes.count; i++)
+        for (int j = 0; j < kn_node_body_count(graph->nodes.items[i]); j++)
+            count_contents(self, kn_node_body(graph->nodes.items[i], j));
+}
+
 /* The folded weights are freed again before the check needs memory of its own. */
 static kiln_status write_graph(transaction *self) {
-    kn_graph *simplified, *folded;
-    KN_TRY(kn_fold_constants(self->model->graph, &simplified));
-    kiln_status status = kn_fold_batch_norm(simplified, &folded);
-    kn_graph_release(simplified);
-    KN_TRY(status);
-    self->node_count = folded->nodes.count;
-    for (size_t i = 0; i < folded->values.count; i++)
-        self->tensor_count += folded->values.items[i]->constant != NULL;
+    kn_graph *graph;
+    KN_TRY(prepare_graph(self, &graph));
+    count_contents(self, graph);
     const char *split_above = getenv("KILN_SPLIT_BYTES");
     self->written.opset = self->options.opset;
     self->written.split_above = split_above ? strtoull(split_above, NULL, 10) : 0;
-    status = kn_write_graph(folded, &self->written, &self->writer);
-    kn_graph_release(folded);
-    return status;
+    kiln_status status = kn_write_graph(graph, &self->written, &self->writer);
+    kn_graph_release(graph);
+    return status == KILN_OK && self->options.fp16 ? note_narrowing(self) : status;
 }
 
 static kiln_status check_graph(transaction *self) {
@@ -56,7 +112,10 @@ static kiln_status check_graph(transaction *self) {
     KN_TRY(map_temporary(self, &file));
     KN_TRY(kn_read_graph(file, &written));
     KN_TRY(kn_arena_defer(&self->arena, kn_graph_release, written));
-    return kn_verify(&self->verifier, written);
+    kiln_status status = kn_verify(&self->verifier, written);
+    if (status == KILN_ERROR_MISMATCH && self->options.fp16 && !self->options.sample)
+        kn_error_append("; seeded noise can be harder on float16 than the real inputs of --sample");
+    return status;
 }
 
 static kiln_status check_weights(transaction *self, const kiln_dict *weights) {
@@ -101,6 +160,12 @@ static const char *proof(const transaction *self) {
         return "Nothing: the file was not read back or run.";
     if (!self->format->write_graph)
         return "The file reads back as the model's weights, bit for bit.";
+    if (!self->verifier.probes.count)
+        return self->options.expect
+                   ? "The file, read back and run by netkiln, reproduces the outputs that were "
+                     "saved from the original framework."
+                   : "Only that the file reads back, with the source's inputs and outputs: no run "
+                     "of the source ended, so no values were compared.";
     if (self->options.expect)
         return "The file, read back and run by netkiln, agrees with netkiln's reading of the "
                "source, and reproduces the outputs that were saved from the original framework.";
@@ -112,10 +177,34 @@ static json_t *checks_json(const kn_verifier *verifier) {
     json_t *list = json_array();
     for (size_t i = 0; i < verifier->checks.count; i++) {
         const kn_check *check = &verifier->checks.items[i];
-        kn_json_append(&list,
-                       json_pack("{s:s, s:o, s:o, s:f}", "against", check->against, "batch",
+        json_t *item = json_pack("{s:s, s:o, s:o, s:f}", "against", check->against, "batch",
                                  check->batch ? json_integer(check->batch) : json_null(), "output",
-                                 kn_json_text(check->output), "error", check->error));
+                                 kn_json_text(check->output), "error", check->error);
+        if (check->cosine != 0)
+            kn_json_set(&item, "cosine", json_real(check->cosine));
+        kn_json_append(&list, item);
+    }
+    return list;
+}
+
+static json_t *fp16_json(const transaction *self) {
+    if (!self->options.fp16)
+        return json_null();
+    json_t *kept = json_array();
+    for (size_t i = 0; i < self->narrowing.kept.count; i++) {
+        const kn_kept_layer *layer = &self->narrowing.kept.items[i];
+        kn_json_append(&kept, json_pack("{s:o, s:s, s:s}", "node", kn_json_text(layer->node), "op",
+                                        layer->op, "reason", layer->reason));
+    }
+    return json_pack("{s:I, s:o}", "layers", (json_int_t)self->narrowing.narrowed, "kept_float32",
+                     kept);
+}
+
+static json_t *states_json(const kn_graph *graph) {
+    json_t *list = json_array();
+    for (size_t i = 0; graph && i < graph->states.count; i++) {
+        const kn_value *state = graph->inputs.items[kn_graph_plain_inputs(graph) + i];
+        kn_json_append(&list, kn_describe_tensor(state->name, &state->type, NULL));
     }
     return list;
 }
@@ -127,7 +216,8 @@ static void append_notes(json_t **list, const kn_notes *notes) {
 
 static json_t *report_json(const transaction *self) {
     const kn_graph *graph = self->format->write_graph ? self->model->graph : NULL;
-    bool verified = !self->options.skip_verify;
+    bool verified =
+        !self->options.skip_verify && (self->verifier.probes.count || self->verifier.checks.count);
     const kn_notes *opening = &self->model->notes;
     json_t *notes = kn_describe_strings(opening->lines.items, opening->lines.count);
     append_notes(&notes, &self->writer.notes);
@@ -148,38 +238,57 @@ static json_t *report_json(const transaction *self) {
                 self->written.opset ? json_integer(self->written.opset) : json_null());
     kn_json_set(&root, "inputs", kn_describe_inputs(graph));
     kn_json_set(&root, "outputs", kn_describe_outputs(graph));
+    kn_json_set(&root, "states", states_json(graph));
+    kn_json_set(&root, "fp16", fp16_json(self));
     kn_json_set(&root, "node_count", json_integer((json_int_t)self->node_count));
     kn_json_set(&root, "tensor_count", json_integer((json_int_t)self->tensor_count));
     kn_json_set(&root, "seeded",
                 json_boolean(self->model->graph && kn_model_is_seeded(self->model)));
     kn_json_set(&root, "verified", json_boolean(verified));
     kn_json_set(&root, "tolerance",
-                verified ? json_real(graph ? KN_FLOAT32_TOLERANCE : 0) : json_null());
+                verified ? json_real(graph ? tolerance(self) : 0) : json_null());
     kn_json_set(&root, "expect_tolerance",
-                self->options.expect ? json_real(expect_tolerance(&self->options)) : json_null());
+                self->options.expect ? json_real(expect_tolerance(self)) : json_null());
     kn_json_set(&root, "checks", checks_json(&self->verifier));
     kn_json_set(&root, "proves", json_string(proof(self)));
     kn_json_set(&root, "notes", notes);
     return root;
 }
 
-static kiln_status transact(transaction *self, const char *path, char **report) {
+static kiln_status check_options(const transaction *self, const char *path) {
     const kiln_export_options *options = &self->options;
-    KN_TRY(kn_format_for_path(path, &self->format));
+    const char *for_graphs = options->expect   ? "--expect"
+                             : options->opset  ? "--opset"
+                             : options->fp16   ? "--fp16"
+                             : options->sample ? "--sample"
+                                               : NULL;
     KN_REQUIRE(!options->expect || !options->skip_verify, KILN_ERROR_ARGUMENT,
                "--expect is part of the check, so it cannot go with --no-verify");
-    KN_REQUIRE(self->format->write_graph || (!options->expect && !options->opset),
-               KILN_ERROR_ARGUMENT, "%s would hold weights alone, so %s does not apply", path,
-               options->expect ? "--expect" : "--opset");
+    KN_REQUIRE(!options->sample || !options->skip_verify || options->fp16, KILN_ERROR_ARGUMENT,
+               "--sample is for the check and for --fp16, so it does nothing with --no-verify");
+    KN_REQUIRE(self->format->write_graph || !for_graphs, KILN_ERROR_ARGUMENT,
+               "%s would hold weights alone, so %s does not apply", path, for_graphs);
     KN_REQUIRE(!options->opset || self->format == &kn_onnx_format, KILN_ERROR_ARGUMENT,
                "%s would be %s, so --opset does not apply", path, self->format->description);
-    KN_REQUIRE(!options->fp16 && !options->sample, KILN_ERROR_UNSUPPORTED,
-               "--fp16 is not supported");
-    self->verifier = (kn_verifier){&self->arena, self->model->graph, options->threads, &self->notes,
-                                   expect_tolerance(options)};
-    if (options->expect)
-        KN_TRY(kn_verifier_expect(&self->verifier, options->expect));
+    return KILN_OK;
+}
 
+static kiln_status prepare_verifier(transaction *self) {
+    const kiln_export_options *options = &self->options;
+    const kn_graph *source = self->model->graph;
+    kn_verifier *verifier = &self->verifier;
+    *verifier = (kn_verifier){&self->arena, source, options->threads, &self->notes};
+    verifier->is_half = options->fp16 || (source && kn_graph_has_float16(source));
+    verifier->expect_tolerance = expect_tolerance(self);
+    if (options->expect)
+        KN_TRY(kn_verifier_expect(verifier, options->expect));
+    return options->sample ? kn_verifier_sample(verifier, options->sample) : KILN_OK;
+}
+
+static kiln_status transact(transaction *self, const char *path, char **report) {
+    KN_TRY(kn_format_for_path(path, &self->format));
+    KN_TRY(check_options(self, path));
+    KN_TRY(prepare_verifier(self));
     KN_TRY(kn_writer_open(&self->writer, path));
     KN_TRY(write_and_check(self));
     /* The report comes first, so that nothing can fail once the file is in place. */

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 from onnx_support import MODES, Builder, assert_agree, export, run_ort, try_run
 
 
@@ -62,7 +63,7 @@ def test_outputs_that_are_inputs_constants_or_one_value(netkiln, tmp_path):
     assert_agree(run_ort(export(netkiln, path), b.feeds), expected)
 
 
-@pytest.mark.parametrize("opset", [None, *range(13, 22)])
+@pytest.mark.parametrize("opset", [None, *range(11, 22)])
 def test_an_export_keeps_names_metadata_and_weights(netkiln, tmp_path, opset):
     b = Builder(17)
     weights = b.random(300, 70)
@@ -101,13 +102,9 @@ def literal_zero(b):
     b.output("Reshape", b.input(2, 0), np.array([0, 5]), allowzero=1)
 
 
-def narrow_integers(b):
-    b.output("Add", b.feed(np.array([1, 2], np.uint8)), np.uint8(3))
-
-
 @pytest.mark.parametrize(
     ("fill", "needed"),
-    [(dilated_average, 19), (computed_axes, 18), (literal_zero, 14), (narrow_integers, 14)],
+    [(dilated_average, 19), (computed_axes, 18), (literal_zero, 14)],
 )
 def test_an_opset_that_is_too_old_names_one_that_works(netkiln, tmp_path, fill, needed):
     b = Builder(21)
@@ -123,26 +120,15 @@ def test_an_opset_that_is_too_old_names_one_that_works(netkiln, tmp_path, fill, 
 def test_all_unsupported_operators_are_listed_at_once(netkiln, tmp_path):
     b = Builder(17)
     x = b.input(2)
-    branch = helper.make_graph([], "branch", [], [onnx.ValueInfoProto(name=x)])
-    b.output("Det", b.node("Relu", b.node("Det", x)))
+    b.output("Unheard", b.node("Relu", b.node("Unheard", x)))
     b.output("Relu", x, domain="com.example")
-    b.output("If", b.feed(np.array(True)), then_branch=branch, else_branch=branch)
-    b.output("Block", x, domain="local")
-    model = b.model()
-    model.functions.append(helper.make_function("local", "Block", ["a"], ["a"], [], []))
-    path = tmp_path / "model.onnx"
-    onnx.save(model, path)
+    path = b.save(tmp_path)
     message = try_run(netkiln, path, b.feeds, tmp_path)
-    for part in [
-        "Det in '/Det0', '/Det2'",
-        "com.example.Relu in '/Relu3'",
-        "If in '/If4'",
-        "local.Block (a local function) in '/Block5'",
-    ]:
-        assert part in message
+    assert "Unheard in '/Unheard0', '/Unheard2'" in message
+    assert "com.example.Relu in '/Relu3'" in message
     document = json.loads(netkiln("inspect", path, "--json").stdout)
-    assert [port["name"] for port in document["inputs"]] == ["x0", "x1"]
-    assert len(document["unsupported"]) == 4
+    assert [port["name"] for port in document["inputs"]] == ["x0"]
+    assert len(document["unsupported"]) == 2
 
 
 def batch_norm(b, **attributes):
@@ -152,12 +138,6 @@ def batch_norm(b, **attributes):
 def used_indices(b):
     b.output("MaxPool", b.input(1, 1, 4), kernel_shape=[2], extra_outputs=["indices"])
     b.outputs.append("indices")
-
-
-def external(b):
-    b.output("Add", b.input(2), b.random(2))
-    onnx.external_data_helper.set_external_data(b.initializers[0], "weights.bin")
-    b.initializers[0].ClearField("raw_data")
 
 
 def short_tensor(b):
@@ -183,14 +163,12 @@ REFUSALS = [
     (17, lambda b: b.output("Relu", "Relu0"), "depends on its own result"),
     (17, lambda b: b.output("Relu", b.input(1), extra_outputs=["x0"]), "'x0' is defined twice"),
     (17, lambda b: b.output("Dropout", b.input(1), "", np.bool_(True)), "evaluation mode"),
-    (17, lambda b: b.output("MatMul", b.feed(np.ones((2, 2))), np.ones((2, 2))), "float64"),
     (6, lambda b: b.output("Relu", b.input(1)), "opset 6"),
     (99, lambda b: b.output("Relu", b.input(1)), "opset 99"),
     (15, lambda b: batch_norm(b, training_mode=1), "training mode"),
     (9, lambda b: batch_norm(b, extra_outputs=["a", "b", "c", "d"]), "training mode"),
     (7, lambda b: batch_norm(b, spatial=0), "`spatial`"),
     (17, used_indices, "'indices' is an extra output of node '/MaxPool0'"),
-    (17, external, "tensor 'w0': external data"),
     (17, short_tensor, "float32[2] has 4 bytes"),
     (17, no_shape, "input 'x0': the file must give it a shape"),
 ]
@@ -214,13 +192,16 @@ def test_a_truncated_model_is_called_truncated(netkiln, tmp_path):
         assert "truncated" in try_run(netkiln, path, b.feeds, tmp_path)
 
 
-SAMPLES_REFUSED = {
-    "ppocr_cls.onnx": ["Slice"],
-    "squeezenet_fp16.onnx": ["Conv", "float16"],
-    "super_resolution.onnx": ["opset 1,"],
-    "ultraface_slim320.onnx": ["Slice", "Exp"],
-    "yunet_n_dynamic.onnx": ["Resize"],
-}
+SAMPLES_REFUSED = {"super_resolution.onnx": ["opset 1,"]}
+
+
+def noise_for(port):
+    declared = port.type.tensor_type
+    shape = [
+        dim.dim_value if dim.dim_value > 0 else 64 if axis else 2
+        for axis, dim in enumerate(declared.shape.dim)
+    ]
+    return Builder(0).random(*shape).astype(helper.tensor_dtype_to_np_dtype(declared.elem_type))
 
 
 def test_real_models_match_onnx_runtime_or_are_refused_by_name(netkiln, samples, tmp_path):
@@ -234,14 +215,17 @@ def test_real_models_match_onnx_runtime_or_are_refused_by_name(netkiln, samples,
             continue
         graph = onnx.load(path).graph
         weights = {tensor.name for tensor in graph.initializer}
-        random = Builder(0).random
-        feeds = {
-            port.name: random(*(dim.dim_value or 2 for dim in port.type.tensor_type.shape.dim))
-            for port in graph.input
-            if port.name not in weights
-        }
+        feeds = {port.name: noise_for(port) for port in graph.input if port.name not in weights}
         expected = run_ort(path, feeds)
+        if "fp16" in path.name:
+            actual = try_run(netkiln, path, feeds, tmp_path)
+            for name, array in expected.items():
+                np.testing.assert_allclose(actual[name], array, 0, 1e-2 * np.abs(array).max())
+            continue
+        exact = expected
+        if "yunet" in path.name:  # its scores are near 1e-6, where ONNX Runtime's Sigmoid is coarse
+            exact = dict(zip(expected, ReferenceEvaluator(str(path)).run(None, feeds), strict=True))
         for mode in MODES:
-            assert_agree(try_run(netkiln, path, feeds, tmp_path, "--mode", mode), expected)
+            assert_agree(try_run(netkiln, path, feeds, tmp_path, "--mode", mode), exact)
         (tmp_path / path.name).symlink_to(path.resolve())
         assert_agree(run_ort(export(netkiln, tmp_path / path.name), feeds), expected)

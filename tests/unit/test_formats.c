@@ -212,18 +212,6 @@ static void onnx_weights_are_mapped_and_aligned(void **state) {
     free_file(file);
 }
 
-static void onnx_above_two_gigabytes_is_refused_before_any_weight_is_read(void **state) {
-    (void)state;
-    float lone = 0;
-    kiln_tensor *huge;
-    assert_ok(kiln_tensor_wrap(KILN_FLOAT32, 1, (int64_t[]){1 << 29}, &lone, NULL, NULL, &huge));
-    kn_graph *graph;
-    assert_ok(kn_graph_create("huge", &graph));
-    assert_ok(kn_graph_add_output(graph, "y", constant(graph, "w", huge)));
-    assert_fails(write_either("huge.onnx", graph, NULL), KILN_ERROR_UNSUPPORTED, "at most 2 GB");
-    kn_graph_release(graph);
-}
-
 static void onnx_refuses_an_output_with_the_name_of_another_input(void **state) {
     (void)state;
     kn_graph *graph = small_graph();
@@ -290,7 +278,6 @@ int main(void) {
         cmocka_unit_test(any_allocation_of_a_reader_may_fail),
         cmocka_unit_test(any_allocation_of_a_writer_may_fail),
         cmocka_unit_test(onnx_weights_are_mapped_and_aligned),
-        cmocka_unit_test(onnx_above_two_gigabytes_is_refused_before_any_weight_is_read),
         cmocka_unit_test(onnx_refuses_an_output_with_the_name_of_another_input),
         cmocka_unit_test(protobuf_is_encoded_as_specified),
         cmocka_unit_test(repeated_numbers_may_be_packed_or_not),

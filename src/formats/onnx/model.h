@@ -25,35 +25,59 @@ typedef struct kn_onnx_attribute {
     int64_t integer;
     float real;
     kn_bytes string, tensor;
+    const struct kn_onnx_graph *graph; /* NULL for the other kinds */
+    const char *reference; /* inside a function: the call's attribute that stands here, or NULL */
 } kn_onnx_attribute;
 
+typedef KN_VECTOR(const char *) kn_onnx_names;
+typedef KN_VECTOR(kn_onnx_attribute) kn_onnx_attributes;
+
 typedef struct kn_onnx_node {
-    const char *name; /* its first output's, if it has none of its own */
-    const char *op;   /* with its domain in front, unless that is the standard one */
-    KN_VECTOR(const char *) inputs, outputs; /* "" leaves one out */
-    KN_VECTOR(kn_onnx_attribute) attributes;
+    const char *name;      /* its first output's, if it has none of its own */
+    const char *op;        /* with its domain in front, unless that is the standard one */
+    const char *signature; /* `op` and its overload, which together choose a local function */
+    kn_onnx_names inputs, outputs; /* "" leaves one out */
+    kn_onnx_attributes attributes;
 } kn_onnx_node;
 
-typedef struct kn_onnx_model {
-    const char *name, *producer;
-    int opset; /* of the standard domain */
-    kn_symbols symbols;
+/* The model's graph, a body or a local function. A function's ports have names and no types. */
+typedef struct kn_onnx_graph {
+    const char *name;
     KN_VECTOR(kn_declared) inputs, outputs;
     KN_VECTOR(kn_onnx_tensor *) initializers;
     KN_VECTOR(kn_onnx_node *) nodes;
+    kn_map initializer_names;
+    kn_map read_names;           /* all that its nodes, their bodies and its outputs read */
+    kn_onnx_names captures;      /* those of them that it does not define */
+    int opset;                   /* of a function; 0 if it leaves that to the model */
+    kn_onnx_attributes defaults; /* of a function */
+} kn_onnx_graph;
+
+typedef struct kn_onnx_model {
+    const char *producer;
+    int opset; /* of the standard domain */
+    kn_symbols symbols;
+    kn_onnx_graph *graph;
+    KN_VECTOR(kn_onnx_graph *) graphs; /* that one, and every body and function */
+    kn_map functions;                  /* by signature */
     KN_VECTOR(kn_property) metadata;
-    kn_map initializer_names, function_names;
     bool has_sparse_initializers;
 } kn_onnx_model;
 
 /* The model belongs to `arena`. It fails only for a damaged file. */
 kiln_status kn_onnx_parse(const kn_file *file, kn_arena *arena, kn_onnx_model *model);
-/* Fills the outline's `unsupported` alone. */
+/* Looks in the graph, in its bodies and in the functions that they call. */
 kiln_status kn_onnx_list_unsupported(const kn_onnx_model *model, kn_arena *arena,
-                                     kn_outline *outline);
+                                     kn_unsupported *list);
+/* If, Loop or Scan. */
+bool kn_onnx_is_control(const char *op);
+/* NULL if there is none of that name. */
+const kn_onnx_attribute *kn_onnx_attribute_named(const kn_onnx_attributes *attributes,
+                                                 const char *name);
 
 kiln_status kn_onnx_parse_tensor(kn_bytes message, kn_arena *arena, kn_onnx_tensor *tensor);
-/* Mapped from `file` wherever the elements lie there as they would in memory. */
+/* Mapped from `file` wherever the elements lie there as they would in memory. It refuses external
+ * data. */
 kiln_status kn_onnx_load_tensor(kn_file *file, const kn_onnx_tensor *source, kiln_tensor **tensor);
 /* The tensor that a Constant node holds. */
 kiln_status kn_onnx_parse_constant(const kn_onnx_node *node, kn_arena *arena,

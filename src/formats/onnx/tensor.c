@@ -86,7 +86,7 @@ static kiln_status decode_list(const kn_onnx_tensor *source, const kn_type *type
 kiln_status kn_onnx_load_tensor(kn_file *file, const kn_onnx_tensor *source, kiln_tensor **tensor) {
     kn_type type;
     KN_REQUIRE(!source->external, KILN_ERROR_UNSUPPORTED,
-               "external data is not supported; save the model as a single file");
+               "only initializers and Constant nodes can have external data");
     KN_TRY(kn_onnx_check_dtype(source->dtype));
     KN_TRY(kn_type_make(kn_onnx_dtype(source->dtype), (int64_t)source->rank, source->dims, &type));
     if (source->raw.size) {
