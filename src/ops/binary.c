@@ -82,7 +82,7 @@ void kn_combine_reals(kn_op_code code, double *a, const double *b, int64_t count
     case KN_OP_MOD:
         EACH(fmod(a[i], b[i]));
     case KN_OP_POW:
-        EACH(b[i] == 2 ? a[i] * a[i] : pow(a[i], b[i]));
+        EACH(b[i] == 2 ? a[i] * a[i] : b[i] == 3 ? a[i] * a[i] * a[i] : pow(a[i], b[i]));
     default:
         EACH(a[i] < 0 ? a[i] * b[i] : a[i]);
     }

@@ -1,5 +1,7 @@
 #include "ops/runs.h"
 
+#include <math.h>
+
 /* Drops the axes of size 1, and merges neighbours that every array crosses without a jump. */
 static kn_walk begin(const kn_type *shape, int64_t strides[KN_MOST_WALKED][KN_MAX_RANK],
                      int64_t longest) {
@@ -138,6 +140,14 @@ void kn_store_real_run(const kn_operand *y, int64_t offset, int64_t count, const
         STORE_EACH(uint16_t, kn_float16_from_float((float)run[i]));
     case KILN_BOOL:
         STORE_EACH(uint8_t, run[i] != 0);
+    case KILN_INT64:
+        STORE_EACH(uint64_t, fabs(run[i]) < 0x1p63 ? (uint64_t)(int64_t)run[i]
+                                                   : kn_scalar_of(KILN_INT64, run[i]).bits);
+    case KILN_INT32:
+        STORE_EACH(uint32_t, fabs(run[i]) < 0x1p31 ? (uint64_t)(int64_t)run[i]
+                                                   : kn_scalar_of(KILN_INT32, run[i]).bits);
+    case KILN_UINT8:
+        STORE_EACH(uint8_t, run[i] > 0 ? KN_MIN(run[i], UINT8_MAX) : 0);
     default:
         for (int64_t i = 0; i < count; i++)
             kn_operand_set(y, (size_t)(offset + i), run[i]);
