@@ -9,6 +9,7 @@ import argparse
 import collections
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -23,10 +24,13 @@ ROOT = Path(__file__).resolve().parents[2]
 CASES = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
 # It lists the cases that need not pass, since those are far fewer.
 REFUSED = ROOT / "tests" / "data" / "onnx_nodes_refused.txt"
+# One stored result of each of these is float32 rounding noise, 2e-7 where the answer is 0, which is
+# outside the tolerance. They are judged by a float64 result instead, and never counted as passing.
+NOISY = ["test_dft_inverse", "test_dft_inverse_opset19"]
 
 
 class Verdict(NamedTuple):
-    kind: str  # pass, refused or wrong; a crash is wrong
+    kind: str  # pass, refused, wrong (as a crash is), or noisy
     why: str = ""
 
 
@@ -40,6 +44,16 @@ def recorded_refusals():
 
 def data_of(name):
     return CASES / name / "test_data_set_0"
+
+
+def recomputed_data(name, folder):
+    """The data of one of the NOISY cases, which are inverse transforms along axis 1."""
+    target = shutil.copytree(data_of(name), folder / name, dirs_exist_ok=True)
+    pairs = numpy_helper.to_array(onnx.load_tensor(target / "input_0.pb")).astype(np.float64)
+    result = np.fft.ifft(pairs[..., 0] + 1j * pairs[..., 1], axis=1)
+    pairs = np.stack([result.real, result.imag], -1).astype(np.float32)
+    onnx.save_tensor(numpy_helper.from_array(pairs), target / "output_0.pb")
+    return target
 
 
 def with_constants(name, graph):
@@ -130,12 +144,15 @@ def run(build_dir, cases, folder, form="plain", opset=None):
     """A verdict for each case. With an opset, it is on what netkiln exports."""
     lines = []
     for name in cases:
-        fields = [model_of(name, form, folder), data_of(name)]
+        data = recomputed_data(name, folder) if name in NOISY else data_of(name)
+        fields = [model_of(name, form, folder), data]
         fields += [opset, folder / f"{name}.onnx"] if opset else []
         lines.append("\t".join(map(str, fields)) + "\n")
     verdicts = dict(zip(cases, ask_judge(build_dir, lines), strict=True))
     for name, verdict in verdicts.items():
-        if opset and verdict.kind == "pass":
+        if name in NOISY and verdict.kind == "pass":
+            verdicts[name] = Verdict("noisy", "it agrees with float64, not with the stored result")
+        elif opset and verdict.kind == "pass":
             verdicts[name] = check_elsewhere(name, folder / f"{name}.onnx")
     return verdicts
 

@@ -154,9 +154,120 @@ def shape_arithmetic(b):
             b.output("Shape", x, **limits)
 
 
+def ints(*values):
+    return np.array(values, np.int64)
+
+
+def mathematics(b):
+    x, y = b.input("N", 4, 5), b.input(4, 1)
+    positive, small = b.node("Abs", x), b.node("Tanh", x)
+    for op in ["Neg", "Exp", "Reciprocal", "Floor", "Ceil", "Sin", "Cos", "Atan"]:
+        b.output(op, x)
+    for op, operand in [("Sqrt", positive), ("Log", positive), ("Asin", small), ("Tan", small)]:
+        b.output(op, operand)
+    b.output("Pow", positive, y)
+    other = y if b.opset >= 8 else small
+    for op in ["Max", "Min", "Sum", "Mean"]:
+        b.output(op, x)
+        b.output(op, x, other, positive)
+    less, greater = b.output("Less", x, y), b.output("Greater", small, y)
+    for op in ["And", "Or", "Xor"]:
+        b.output(op, b.node("Not", less), greater)
+    if b.opset >= 9:
+        b.output("Where", less, x, np.float32(2))
+        b.output("Erf", b.node("Sign", x))
+    if b.opset >= 12:
+        whole = b.feed(ints(7, -7, 1 << 40, 2))
+        b.output("LessOrEqual", b.node("Round", x), np.float32(0))
+        b.output("GreaterOrEqual", whole, ints(2))
+        b.output("Max", whole, ints(3))
+        b.output("Mod", whole, ints(3, 3, -7, -3))
+        b.output("Pow", x, ints(3))
+    if b.opset >= 14:
+        b.output("Mul", b.feed(np.array([100, -3], np.int8)), np.int8(3))
+
+
+def reductions(b):
+    x = b.feed(np.abs(b.random(3, 4, 5)), ["N", 4, 5])
+    for op in ["Sum", "Max", "Min", "Prod", "L1", "L2", "LogSum", "LogSumExp", "SumSquare"]:
+        since = 13 if op == "Sum" else 18
+        b.output(f"Reduce{op}", x, keepdims=0)
+        b.outputs.append(b.with_axes(f"Reduce{op}", since, x, [0, 2]))
+    ties = b.node("Floor", x)
+    b.output("ArgMax", ties)
+    b.output("ArgMin", ties, axis=2, keepdims=0)
+    k = {"k": 2} if b.opset < 10 else {}
+    b.output("TopK", ties, *([] if k else [ints(2)]), axis=1, extra_outputs=["places"], **k)
+    b.outputs.append("places")
+    if b.opset >= 12:
+        b.output("ArgMax", ties, select_last_index=1)
+        b.output("CumSum", x, np.int32(-2), reverse=1)
+    if b.opset >= 20:
+        b.output("ReduceMax", b.node("Cast", ties, to=TensorProto.BOOL), ints(1))
+
+
+def cutting(b):
+    x = b.input("N", 6, "W")
+
+    def split(name, *inputs, **attributes):
+        b.output("Split", x, *inputs, extra_outputs=[name], **attributes)
+        b.outputs.append(name)
+
+    if b.opset >= 10:
+        b.output("Slice", x, ints(-1, 1), ints(-9, 5), ints(0, 1), ints(-1, 3))
+    else:
+        b.output("Slice", x, starts=[1, -4], ends=[2**62, -1], axes=[0, 1])
+    if b.opset >= 11:
+        b.output("Pad", x, ints(0, 1, -1, 1, -2, 2), np.float32(7))
+        b.output("Pad", x, ints(0, 2, 1, 0, 3, 2), mode="reflect")
+    else:
+        b.output("Pad", x, pads=[0, 1, 0, 1, 0, 2], value=7.0)
+        b.output("Pad", x, pads=[0, 2, 1, 0, 3, 2], mode="edge")
+    if b.opset >= 13:
+        split("listed", ints(1, 5), axis=1)
+        split("computed", b.feed(ints(2, 4)), axis=1)
+    else:
+        split("listed", split=[1, 5], axis=1)
+    if b.opset >= 18:
+        split("uneven", axis=2, num_outputs=2)
+        b.output("Pad", x, ints(1, 2), "", ints(-1))
+        b.output("CenterCropPad", x, ints(3, 6), axes=[1, 2])
+    else:
+        split("even", axis=1)
+    b.output("Tile", x, ints(2, 1, 3))
+    b.output("Size", x)
+    image = b.feed(b.random(2, 8, 4, 6), ["B", 8, "rows", "columns"])
+    b.output("SpaceToDepth", image, blocksize=2)
+    b.output("DepthToSpace", image, blocksize=2)
+    if b.opset >= 14:
+        b.output("Trilu", x, np.array(-1))
+        b.output("Trilu", x, upper=0)
+
+
+def indexing(b):
+    x = b.input("N", 4)
+    places = np.array([[1, 0], [3, 2], [0, 2]])
+    if b.opset >= 9:
+        b.output("Expand", b.input(4), b.node("Shape", x))
+        b.output("EyeLike", x, k=1)
+        b.output("NonZero", b.node("Relu", x))
+        b.output("Compress", x, b.feed(np.array([True, False, True])), axis=1)
+        b.output("OneHot", b.feed(places), np.array(4), b.random(2), axis=1)
+        b.output(
+            "Scatter" if b.opset < 11 else "ScatterElements", x, places, b.random(3, 2), axis=1
+        )
+    if b.opset >= 10:
+        b.output("ReverseSequence", x, b.feed(ints(3, 1, 2, 2)))
+    if b.opset >= 11:
+        b.output("GatherElements", x, places - 2, axis=1)
+        b.output("ScatterND", x, ints(2, 0)[:, None], b.input(2, 4))
+        b.output("GatherND", x, places[::2])
+    b.output("Gather", x, places, axis=1)
+
+
 FAMILIES = [
     arithmetic, activations, softmaxes, convolutions, batch_norms, pools, products, means,
-    movement, shape_arithmetic,
+    movement, shape_arithmetic, mathematics, reductions, cutting, indexing,
 ]  # fmt: skip
 
 
@@ -183,8 +294,8 @@ def test_exports_mean_the_same_to_onnx_runtime(netkiln, tmp_path, family, source
     path = builder.save(tmp_path)
     expected = run_ort(path, builder.feeds)
     # Export's own check wants the rows of a dynamic batch to be independent, and these mix them.
-    options = ["--no-verify"] if family in (means, movement, shape_arithmetic) else []
-    for opset in [13, 17, 21]:
+    options = ["--no-verify"] if FAMILIES.index(family) >= FAMILIES.index(means) else []
+    for opset in [11, 17, 21]:
         exported = export(netkiln, path, "--opset", opset, *options)
         assert onnx.load(exported).opset_import[0].version == opset
         assert_agree(run_ort(exported, builder.feeds), expected)

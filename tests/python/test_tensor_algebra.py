@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx.helper import np_dtype_to_tensor_dtype
 from onnx_support import Builder, assert_agree, try_run
 
 DTYPES = [np.float32, np.int64, np.uint8, np.float16, np.int32, np.float64]
@@ -90,7 +91,9 @@ def test_seeded_sweeps_agree_with_numpy(netkiln, tmp_path, sweep):
     b = Builder(21)
     expected = {name: array for _ in range(60) for name, array in sweep(b, sample(b.rng))}
     for mode in ["fast", "reference"]:
-        assert_agree(try_run(netkiln, b.save(tmp_path), b.feeds, tmp_path, "--mode", mode), expected)
+        assert_agree(
+            try_run(netkiln, b.save(tmp_path), b.feeds, tmp_path, "--mode", mode), expected
+        )
 
 
 def test_the_ends_of_the_integer_types(netkiln, tmp_path):
@@ -107,6 +110,16 @@ def test_the_ends_of_the_integer_types(netkiln, tmp_path):
         b.output("Pow", b.feed(ints(3, -1, 2)), ints(39, -3, -1)): ints(3**39, -1, 0),
         b.output("Range", np.int64(bottom), np.int64(2**62), np.int64(2**63 - 1)): ints(bottom, -1),
     }
+    assert_agree(try_run(netkiln, b.save(tmp_path), b.feeds, tmp_path), expected)
+
+
+def test_casts_to_integers_truncate_and_saturate(netkiln, tmp_path):
+    b, expected = Builder(21), {}
+    x = b.feed(np.array([-1e30, -2.9, 2.9, 1e30, np.nan], np.float32))
+    for dtype in map(np.dtype, ["int8", "uint8", "int32", "int64"]):
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        name = b.output("Cast", x, to=np_dtype_to_tensor_dtype(dtype))
+        expected[name] = np.array([low, max(low, -2), 2, high, 0], dtype)
     assert_agree(try_run(netkiln, b.save(tmp_path), b.feeds, tmp_path), expected)
 
 
