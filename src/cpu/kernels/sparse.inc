@@ -71,30 +71,22 @@ static void sparse_product(const kn_sparse_product *job) {
     }
 }
 
+/* The rows are long enough for the processor's own prefetcher, which extra prefetches only slow. */
 INLINE void add_rows(const kn_row_sum *job, bool is_half, int64_t first, int rows) {
-    const int64_t size = is_half ? sizeof(kn_half) : sizeof(float), line = 64 / size;
-    const char *row[KN_SUMMED_ROWS], *next[KN_SUMMED_ROWS];
+    const char *row[KN_SUMMED_ROWS];
     vec factors[KN_SUMMED_ROWS];
     UNROLL
     for (int r = 0; r < rows; r++) {
-        int64_t later = first + r + rows < job->count ? first + r + rows : first + r;
         row[r] = (const char *)job->weights + job->rows[first + r] * job->row_bytes;
-        next[r] = (const char *)job->weights + job->rows[later] * job->row_bytes;
         factors[r] = vec_splat(job->factors[first + r]);
     }
     float *sums = job->sums;
-    for (int64_t column = 0, columns = job->columns; column < columns; column += line) {
+    for (int64_t i = 0, columns = job->columns; i < columns; i += LANES) {
+        vec sum = vec_load(sums + i);
         UNROLL
         for (int r = 0; r < rows; r++)
-            __builtin_prefetch(next[r] + column * size, 0, 2);
-        UNROLL
-        for (int64_t i = column; i < column + line; i += LANES) {
-            vec sum = vec_load(sums + i);
-            UNROLL
-            for (int r = 0; r < rows; r++)
-                sum = vec_fma(factors[r], load_weights(row[r], is_half, i), sum);
-            vec_store(sums + i, sum);
-        }
+            sum = vec_fma(factors[r], load_weights(row[r], is_half, i), sum);
+        vec_store(sums + i, sum);
     }
 }
 
