@@ -9,6 +9,10 @@ static int64_t band_width(const kn_kernels *kernels) {
     return (int64_t)KN_SPARSE_VECTORS * kernels->lanes;
 }
 
+static int64_t wide_band_width(const kn_kernels *kernels) {
+    return (int64_t)KN_WIDE_SPARSE_VECTORS * kernels->lanes;
+}
+
 bool kn_may_skip_zeros(const kn_cpu *cpu, const kn_conv *conv) {
     /* With fewer pixels the weights' way into the cache is the cost, and none of them is saved. */
     const int64_t fewest_pixels = 24;
@@ -46,14 +50,15 @@ static int64_t slices_of(const kn_direct_layer *layer) {
 /* So many output pixels from `pixel` on, in a thread's scratch. */
 typedef struct block {
     int64_t pixel, count;
-    float *sums;     /* [count][band width] */
+    float *sums;     /* [count][a band's width] */
     float *values;   /* [slices][count][depth] */
     uint64_t *masks; /* [slices][count] */
     const float **table;
 } block;
 
 size_t kn_sparse_scratch_size(const kn_direct_layer *layer, int64_t pixels) {
-    int64_t floats = band_width(layer->kernels) + slices_of(layer) * layer->kernels->sparse_depth;
+    int64_t floats =
+        wide_band_width(layer->kernels) + slices_of(layer) * layer->kernels->sparse_depth;
     return (size_t)pixels *
                ((size_t)floats * sizeof(float) + (size_t)slices_of(layer) * sizeof(uint64_t)) +
            (size_t)kn_direct_table_size(layer) * sizeof(float *);
@@ -62,7 +67,7 @@ size_t kn_sparse_scratch_size(const kn_direct_layer *layer, int64_t pixels) {
 static block place_block(const kn_direct_layer *layer, int64_t pixel, int64_t count,
                          void *scratch) {
     block self = {pixel, count, scratch};
-    self.values = self.sums + count * band_width(layer->kernels);
+    self.values = self.sums + count * wide_band_width(layer->kernels);
     self.masks = (void *)(self.values + slices_of(layer) * count * layer->kernels->sparse_depth);
     self.table = (void *)(self.masks + slices_of(layer) * count);
     return self;
@@ -72,11 +77,12 @@ static void fill_block(const kn_direct_layer *layer, const float *input, const b
     const kn_conv *conv = &layer->conv;
     const kn_window_axis *h = &conv->height, *w = &conv->width;
     const int64_t tap_step = slices_per_tap(layer) * self->count;
+    int64_t column = self->pixel % w->output, row = self->pixel / w->output % h->output;
+    int64_t top = self->pixel / w->output / h->output * h->input;
     for (int64_t i = 0; i < self->count; i++) {
-        int64_t row = (self->pixel + i) / w->output, column = (self->pixel + i) % w->output;
-        int64_t top = row / h->output * h->input, place = i;
+        int64_t place = i;
         for (int64_t ky = 0; ky < h->kernel; ky++) {
-            int64_t y = kn_window_position(h, row % h->output, ky);
+            int64_t y = kn_window_position(h, row, ky);
             for (int64_t kx = 0; kx < w->kernel; kx++, place += tap_step) {
                 int64_t x = kn_window_position(w, column, kx);
                 bool inside = y >= 0 && y < h->input && x >= 0 && x < w->input;
@@ -86,19 +92,28 @@ static void fill_block(const kn_direct_layer *layer, const float *input, const b
                     self->masks + place, self->count);
             }
         }
+        if (++column < w->output)
+            continue;
+        column = 0;
+        if (++row == h->output) {
+            row = 0;
+            top += h->input;
+        }
     }
 }
 
 static void multiply_band(const kn_direct_layer *layer, const block *self, int64_t band,
                           const kn_sink *sink) {
     const kn_kernels *kernels = layer->kernels;
-    const int64_t width = layer->shape->width, panels = band_width(kernels) / width;
+    const int64_t width = layer->shape->width, first = band * band_width(kernels);
+    const bool is_wide = layer->group_outputs - first == wide_band_width(kernels);
+    const int64_t panels = (is_wide ? wide_band_width(kernels) : band_width(kernels)) / width;
     const int64_t depth = kernels->sparse_depth, inputs = layer->conv.filter.inputs;
-    const float *start = layer->panels + band * panels * layer->panel_floats;
+    const float *start = layer->panels + first / width * layer->panel_floats;
     const float *end = start + layer->panel_floats;
-    kn_sink band_sink = kn_sink_at(sink, 0, band * band_width(kernels));
-    kn_sparse_product job = {self->values,        self->masks, self->count,    start + width,
-                             layer->panel_floats, self->sums,  .biases = start};
+    kn_sink band_sink = kn_sink_at(sink, 0, first);
+    kn_sparse_product job = {self->values,        self->masks, self->count,     start + width,
+                             layer->panel_floats, self->sums,  .biases = start, .is_wide = is_wide};
     for (int64_t tap = 0; tap < layer->conv.filter.taps; tap++) {
         for (int64_t channel = 0; channel < inputs; channel += depth) {
             job.next_weights = job.weights + KN_MIN(depth, inputs - channel) * width;
@@ -115,9 +130,12 @@ static void multiply_band(const kn_direct_layer *layer, const block *self, int64
     }
 }
 
-/* Outputs that fill no band count as a last one, and take the dense kernel. */
+/* Half a band at the end widens the one before it. Any other rest counts as a band, and takes the
+ * dense kernel. */
 static int64_t bands_of(const kn_direct_layer *layer) {
-    return kn_ceil_div(layer->group_outputs, band_width(layer->kernels));
+    int64_t width = band_width(layer->kernels), rest = layer->group_outputs % width;
+    return layer->group_outputs / width +
+           (rest > 0 && width + rest != wide_band_width(layer->kernels));
 }
 
 static void multiply_bands(const kn_direct_layer *layer, const float *input, const block *self,

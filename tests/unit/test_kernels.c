@@ -186,9 +186,15 @@ static void convolutions_that_skip_zeros(void **state) {
         if (seed % 5 == 0) /* which leaves gaps between its pixels */
             add_output(&s, APPLY(&s, concat, &(kn_attrs){.axis = 1}, x, x));
         kn_window_attrs window = {.strides = {2, {2, 2}}, .auto_pad = KN_PAD_SAME_LOWER};
-        finish_layer(&s, add_conv(&s, x, PICK(&s, 128, 190, 256), kernel, kernel,
+        finish_layer(&s, add_conv(&s, x, PICK(&s, 128, 190, 192, 256), kernel, kernel,
                                   is_pointwise ? (kn_window_attrs){0} : window));
         check_sketch(&s, is_pointwise ? "matrix product, skips zeros" : "direct, skips zeros");
+    }
+    for (int64_t outputs = 48; outputs <= 160; outputs += 16) { /* wide bands of narrower vectors */
+        sketch s = sketch_begin((uint64_t)outputs);
+        kn_value *x = add_rectified(&s, FLOATS(1, 70, 5, 6), 30);
+        finish_layer(&s, add_conv(&s, x, outputs, 1, 1, (kn_window_attrs){0}));
+        check_sketch(&s, "matrix product");
     }
 }
 

@@ -65,7 +65,7 @@ typedef struct kn_product {
     int64_t skipped;      /* weights of each panel that come before those of the first segment */
     int64_t columns;      /* the last panel may have fewer than its width */
     kn_sink sink;
-    /* While it computes, the kernel prefetches two lines from this address on, moving
+    /* While it computes, the kernel prefetches from this address on, moving
      * `prefetch_step` bytes for every KN_PREFETCH_PERIOD elements of a row in each panel. Any
      * address is safe. */
     uintptr_t prefetch, prefetch_step;
@@ -86,10 +86,11 @@ typedef struct kn_tile_shape {
 } kn_tile_shape;
 
 #define KN_SPARSE_VECTORS 8
+#define KN_WIDE_SPARSE_VECTORS 12
 #define KN_MAX_SPARSE_DEPTH 64
 
 /* One slice of each of some rows, times the panels of the main width that hold KN_SPARSE_VECTORS
- * vectors of columns. */
+ * vectors of columns, or KN_WIDE_SPARSE_VECTORS. */
 typedef struct kn_sparse_product {
     const float *values;   /* [rows][sparse_depth] */
     const uint64_t *masks; /* for each row, which of its values count */
@@ -100,6 +101,7 @@ typedef struct kn_sparse_product {
     const float *biases;       /* for the first slice, those of the first panel; otherwise NULL */
     const kn_sink *sink;       /* for the last slice; otherwise NULL */
     const float *next_weights; /* to prefetch */
+    bool is_wide;
 } kn_sparse_product;
 
 #define KN_SUMMED_ROWS 4     /* at once */

@@ -73,9 +73,18 @@ INLINE void product(const kn_product *job, int rows, int vectors, bool is_half) 
             for (int r = 0; r < rows; r++)
                 row[r] = segment[r] + job->offset;
             int64_t k = 0;
-            for (; k + KN_PREFETCH_PERIOD <= depth; k += KN_PREFETCH_PERIOD) {
+            /* A loop of its own, because even the test for a second prefetch slows the usual one.
+             */
+            for (; prefetch_step > 64 && k + KN_PREFETCH_PERIOD <= depth; k += KN_PREFETCH_PERIOD) {
                 __builtin_prefetch((const void *)prefetch, 0, 2);
                 __builtin_prefetch((const void *)(prefetch + 64), 0, 2);
+                prefetch += prefetch_step;
+                UNROLL
+                for (int i = 0; i < KN_PREFETCH_PERIOD; i++, weights += width * size)
+                    product_step(sums, rows, vectors, row, k + i, weights, is_half);
+            }
+            for (; k + KN_PREFETCH_PERIOD <= depth; k += KN_PREFETCH_PERIOD) {
+                __builtin_prefetch((const void *)prefetch, 0, 2);
                 prefetch += prefetch_step;
                 UNROLL
                 for (int i = 0; i < KN_PREFETCH_PERIOD; i++, weights += width * size)

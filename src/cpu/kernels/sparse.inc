@@ -24,28 +24,28 @@ static int64_t mark_nonzeros(const float *source, int64_t count, float *values, 
 /* One row at a time, so every multiplication loads a weight: they must stay in the first-level
  * cache. A mask is used up long before the sums are, which hides the mispredicted end of its loop.
  */
-static void sparse_product(const kn_sparse_product *job) {
-    enum { WIDTH = MAIN_VECTORS * LANES, PANELS = KN_SPARSE_VECTORS / MAIN_VECTORS, LINE = 16 };
+INLINE void sparse_band(const kn_sparse_product *job, int vectors) {
+    enum { WIDTH = MAIN_VECTORS * LANES, LINE = 16 };
     const int64_t stride = job->panel_floats, rows = job->rows;
     const int64_t share = ((int64_t)SPARSE_DEPTH * WIDTH / LINE + rows - 1) / rows * LINE;
-    const float *panels[PANELS], *values = job->values;
+    const float *panels[KN_WIDE_SPARSE_VECTORS / MAIN_VECTORS], *values = job->values;
     UNROLL
-    for (int64_t p = 0; p < PANELS; p++) {
+    for (int64_t p = 0; p < vectors / MAIN_VECTORS; p++) {
         panels[p] = job->weights + p * stride;
         __asm__("" : "+r"(panels[p])); /* or the compiler adds up the strides in the inner loop */
     }
     float *partial = job->sums;
     uintptr_t prefetch = (uintptr_t)job->next_weights;
     for (int64_t row = 0; row < rows; row++, values += SPARSE_DEPTH) {
-        vec sums[KN_SPARSE_VECTORS];
+        vec sums[KN_WIDE_SPARSE_VECTORS];
         const float *start = job->biases ? job->biases : partial;
         const int64_t start_stride = job->biases ? stride : WIDTH;
         UNROLL
-        for (int64_t v = 0; v < KN_SPARSE_VECTORS; v++)
+        for (int64_t v = 0; v < vectors; v++)
             sums[v] = vec_load(start + v / MAIN_VECTORS * start_stride + v % MAIN_VECTORS * LANES);
         for (int64_t done = 0; done < share; done += LINE, prefetch += LINE * sizeof(float)) {
             UNROLL
-            for (int64_t p = 0; p < PANELS; p++)
+            for (int64_t p = 0; p < vectors / MAIN_VECTORS; p++)
                 __builtin_prefetch((const void *)(prefetch + (size_t)(p * stride) * sizeof(float)),
                                    0, 2);
         }
@@ -54,21 +54,28 @@ static void sparse_product(const kn_sparse_product *job) {
             vec value = vec_splat(values[k]);
             __asm__("" : "+r"(offset)); /* likewise */
             UNROLL
-            for (int64_t v = 0; v < KN_SPARSE_VECTORS; v++)
+            for (int64_t v = 0; v < vectors; v++)
                 sums[v] = vec_fma(
                     value, vec_load(panels[v / MAIN_VECTORS] + offset + v % MAIN_VECTORS * LANES),
                     sums[v]);
         }
         if (job->sink) {
             kn_sink sink = kn_sink_at(job->sink, row, 0);
-            drain_tile(sums, 1, KN_SPARSE_VECTORS, &sink, 0);
+            drain_tile(sums, 1, vectors, &sink, 0);
         } else {
             UNROLL
-            for (int64_t v = 0; v < KN_SPARSE_VECTORS; v++)
+            for (int64_t v = 0; v < vectors; v++)
                 vec_store(partial + v * LANES, sums[v]);
         }
-        partial += (int64_t)KN_SPARSE_VECTORS * LANES;
+        partial += (int64_t)vectors * LANES;
     }
+}
+
+static void sparse_product(const kn_sparse_product *job) {
+    if (job->is_wide)
+        sparse_band(job, KN_WIDE_SPARSE_VECTORS);
+    else
+        sparse_band(job, KN_SPARSE_VECTORS);
 }
 
 /* The rows are long enough for the processor's own prefetcher, which extra prefetches only slow. */
