@@ -1,0 +1,256 @@
+"""Layers with weights, with MindSpore's signatures and defaults."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from netkiln import ops
+from netkiln._apply import apply
+from netkiln._errors import Error
+from netkiln._parameter import Parameter
+from netkiln._tensor import Tensor
+from netkiln.initializer import HeUniform, Uniform, initializer
+from netkiln.nn._activations import LeakyReLU, get_activation
+from netkiln.nn._cell import Cell
+from netkiln.ops._nn import Sizes, convolve, padding_of, sizes
+
+
+def _weight(init: Any, shape: Sequence[int], dtype: DTypeLike) -> Parameter:
+    if min(shape) < 1:
+        raise Error(f"channels and kernel sizes must be positive, and these give {list(shape)}")
+    init = HeUniform(math.sqrt(5)) if init is None else init
+    return Parameter(initializer(init, shape, dtype), "weight")
+
+
+def _bias(init: Any, size: int, weight: Parameter) -> Parameter:
+    init = Uniform(1 / math.sqrt(math.prod(weight.shape[1:]))) if init is None else init
+    return Parameter(initializer(init, size, weight.dtype), "bias")
+
+
+def _activation(given: Any, alpha: float = 0.2) -> Any:
+    if given == "leakyrelu":
+        return LeakyReLU(alpha)
+    return get_activation(given) if isinstance(given, str) else given
+
+
+def require_nchw(data_format: str) -> None:
+    if data_format != "NCHW":
+        raise Error(f"data_format is {data_format!r}, and netkiln has only NCHW", "unsupported")
+
+
+class Conv2d(Cell):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        pad_mode: str = "same",
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        group: int = 1,
+        has_bias: bool = False,
+        weight_init: Any = None,
+        bias_init: Any = None,
+        data_format: str = "NCHW",
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        super().__init__()
+        require_nchw(data_format)
+        padding_of(pad_mode, padding, 2)
+        if group < 1 or in_channels % group or out_channels % group:
+            raise Error(f"{group} groups do not divide {in_channels} and {out_channels} channels")
+        self.in_channels, self.out_channels, self.group = in_channels, out_channels, group
+        self.kernel_size, self.stride = sizes(kernel_size, 2), sizes(stride, 2)
+        self.pad_mode, self.padding, self.dilation = pad_mode, padding, sizes(dilation, 2)
+        self.has_bias = has_bias
+        shape = (out_channels, in_channels // group, *self.kernel_size)
+        self.weight = _weight(weight_init, shape, dtype)
+        self.bias = _bias(bias_init, out_channels, self.weight) if has_bias else None
+
+    def construct(self, x: Tensor) -> Tensor:
+        window = (self.stride, self.pad_mode, self.padding, self.dilation)
+        return convolve(x, self.weight, self.bias, *window, self.group)
+
+
+class Dense(Cell):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        weight_init: Any = None,
+        bias_init: Any = None,
+        has_bias: bool = True,
+        activation: Any = None,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        super().__init__()
+        self.in_channels, self.out_channels, self.has_bias = in_channels, out_channels, has_bias
+        self.weight = _weight(weight_init, (out_channels, in_channels), dtype)
+        self.bias = _bias(bias_init, out_channels, self.weight) if has_bias else None
+        self.activation = _activation(activation)
+
+    def construct(self, x: Tensor) -> Any:
+        x = ops.dense(x, self.weight, self.bias)
+        return x if self.activation is None else self.activation(x)
+
+
+class _BatchNorm(Cell):
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float = 0.9,
+        affine: bool = True,
+        gamma_init: Any = "ones",
+        beta_init: Any = "zeros",
+        moving_mean_init: Any = "zeros",
+        moving_var_init: Any = "ones",
+        use_batch_statistics: bool | None = None,
+        data_format: str = "NCHW",
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        super().__init__()
+        require_nchw(data_format)
+        if use_batch_statistics:
+            raise Error(
+                "use_batch_statistics=True is training, which netkiln does not do", "unsupported"
+            )
+        self.num_features, self.eps = num_features, eps
+        self.moving_mean = Parameter(
+            initializer(moving_mean_init, num_features, dtype), "mean", False
+        )
+        self.moving_variance = Parameter(
+            initializer(moving_var_init, num_features, dtype), "variance", False
+        )
+        self.gamma = Parameter(initializer(gamma_init, num_features, dtype), "gamma", affine)
+        self.beta = Parameter(initializer(beta_init, num_features, dtype), "beta", affine)
+
+    def construct(self, x: Tensor) -> Tensor:
+        statistics = (self.moving_mean, self.moving_variance)
+        return ops.batch_norm(x, *statistics, self.gamma, self.beta, eps=self.eps)
+
+
+class BatchNorm1d(_BatchNorm):
+    pass
+
+
+class BatchNorm2d(_BatchNorm):
+    pass
+
+
+class LayerNorm(Cell):
+    def __init__(
+        self,
+        normalized_shape: Sequence[int],
+        begin_norm_axis: int = -1,
+        begin_params_axis: int = -1,
+        gamma_init: Any = "ones",
+        beta_init: Any = "zeros",
+        epsilon: float = 1e-7,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        super().__init__()
+        self.normalized_shape, self.epsilon = normalized_shape, epsilon
+        self.begin_norm_axis, self.begin_params_axis = begin_norm_axis, begin_params_axis
+        self.gamma = Parameter(initializer(gamma_init, normalized_shape, dtype), "gamma")
+        self.beta = Parameter(initializer(beta_init, normalized_shape, dtype), "beta")
+
+    def construct(self, x: Tensor) -> Tensor:
+        gamma, beta = self.gamma.astype(x.dtype), self.beta.astype(x.dtype)
+        return apply(
+            "LayerNormalization",
+            x,
+            gamma,
+            beta,
+            axis=self.begin_norm_axis,
+            epsilon=float(self.epsilon),
+        )
+
+
+class Embedding(Cell):
+    def __init__(
+        self,
+        vocab_size: int,
+        embedding_size: int,
+        use_one_hot: bool = False,
+        embedding_table: Any = "normal",
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        super().__init__()
+        self.vocab_size, self.embedding_size = vocab_size, embedding_size
+        table = initializer(embedding_table, (vocab_size, embedding_size), dtype)
+        self.embedding_table = Parameter(table, "embedding_table")
+
+    def construct(self, ids: Tensor) -> Tensor:
+        return ops.gather(self.embedding_table, ids, 0)
+
+
+class _BnAct(Cell):
+    def _finish(self, x: Tensor) -> Any:
+        x = self.batchnorm(x) if self.has_bn else x
+        return x if self.activation is None else self.activation(x)
+
+
+class Conv2dBnAct(_BnAct):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        pad_mode: str = "same",
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        group: int = 1,
+        has_bias: bool = False,
+        weight_init: Any = "normal",
+        bias_init: Any = "zeros",
+        has_bn: bool = False,
+        momentum: float = 0.997,
+        eps: float = 1e-5,
+        activation: Any = None,
+        alpha: float = 0.2,
+        after_fake: bool = True,
+    ) -> None:
+        super().__init__()
+        window = (kernel_size, stride, pad_mode, padding, dilation)
+        self.conv = Conv2d(
+            in_channels, out_channels, *window, group, has_bias, weight_init, bias_init
+        )
+        self.has_bn = has_bn
+        if has_bn:
+            self.batchnorm = BatchNorm2d(out_channels, eps, momentum)
+        self.activation = _activation(activation, alpha)
+
+    def construct(self, x: Tensor) -> Any:
+        return self._finish(self.conv(x))
+
+
+class DenseBnAct(_BnAct):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        weight_init: Any = "normal",
+        bias_init: Any = "zeros",
+        has_bias: bool = True,
+        has_bn: bool = False,
+        momentum: float = 0.9,
+        eps: float = 1e-5,
+        activation: Any = None,
+        alpha: float = 0.2,
+        after_fake: bool = True,
+    ) -> None:
+        super().__init__()
+        self.dense = Dense(in_channels, out_channels, weight_init, bias_init, has_bias)
+        self.has_bn = has_bn
+        if has_bn:
+            self.batchnorm = BatchNorm1d(out_channels, eps, momentum)
+        self.activation = _activation(activation, alpha)
+
+    def construct(self, x: Tensor) -> Any:
+        return self._finish(self.dense(x))

@@ -1,0 +1,371 @@
+"""Graph mode against Python itself: each program also runs untouched on NumPy arrays.
+
+It is recorded once and run on every input, so a branch or loop frozen at one of them fails.
+"""
+
+import collections
+import functools
+import inspect
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import netkiln as nk
+from netkiln import Parameter, Tensor, nn, ops
+
+pytestmark = pytest.mark.library
+
+INPUTS = [
+    (np.array(x, np.float32), np.array(n, np.int32))
+    for x, n in [
+        ([1, 2, 3], 3),
+        ([-1, -2, 0.5], 0),
+        ([4, -9, 2], 1),
+        ([0.5, 0.25, 8], 7),
+        ([3, 3, -1], 2),
+    ]
+]
+PROGRAMS = []
+Pair = collections.namedtuple("Pair", "low high")
+
+
+def program(function):
+    PROGRAMS.append(function)
+    return function
+
+
+@program
+def branches(x, n):
+    if n > 2:
+        y, unread = x + 1, x[:2]
+    elif n == 1:
+        y, unread = x * x, None  # noqa: F841
+    else:
+        y = -x
+    return y
+
+
+@program
+def long_chain(x, n):
+    for limit in range(12):
+        if n == limit:
+            return x * limit
+    return x
+
+
+@program
+def early_returns(x, n):
+    if n > 1:
+        if x[0] > 2:
+            return x, n
+        y = x[:2] * 2
+    else:
+        y = x[1:]
+    x = x.sum()
+    return y[[0, 1, 0]] + x, n + 1
+
+
+@program
+def numbers_become_tensors(x, n):
+    i, total, scale = 0, 0, 1
+    while i < n:
+        total = total + x * scale
+        scale /= 2
+        i += 1
+    return total + x, n + i
+
+
+@program
+def break_and_continue(x, n):
+    while n < 9:
+        n = n + 1
+        if n % 2 == 0:
+            continue
+        step = x * 2
+        if step.sum() > 40:
+            break
+        x = step
+    else:
+        x = -x
+    return x, n
+
+
+@program
+def return_from_nested_loops(x, n):
+    for i in range(n):
+        for j in range(i, 0, -1):
+            x = x + j
+            if x[0] > 5:
+                return x * 10
+    return x
+
+
+@program
+def endless_with_return(x, n):
+    while True:
+        x = x + 1
+        if x.min() > 2:
+            return x
+
+
+@program
+def converges(x, n):
+    for _ in range(1_000_000):
+        x = x / 2
+        if abs(x).max() < 0.3:
+            break
+    return x
+
+
+@program
+def python_loop_with_tensor_break(x, n):
+    factors = [2, 3, 5, 7, 11, 13, 17]
+    for i in range(7):
+        if i >= n:
+            break
+        x = x * factors[i]
+    return x
+
+
+@program
+def logic_stops_short(x, n):
+    i = 0
+    while i < n + 1 and i < 3 and not x[i] < 0:
+        i += 1
+    return x * i, (x if 0 < n <= 2 or x[2] > 5 else -x), x + (n or 5) * 1.0
+
+
+@program
+def nested_values(x, n):
+    state = {"pair": Pair(x, x), "name": "kept", "list": [n]}
+    for _ in range(1, n, 2):
+        low, high = state["pair"]
+        state = {"pair": Pair(low - 1, high + low), "name": "kept", "list": [state["list"][0] * 2]}
+    assert state["name"] == "kept"
+    return state["pair"].high, state["list"][0]
+
+
+def halve_above(limit, x):
+    while x.max() > limit:
+        x = x / 2
+    return x
+
+
+@program
+def closures_and_higher_order(x, n):
+    calls = 0
+
+    def twice(f):
+        return lambda y: f(f(y))
+
+    def shift(y):
+        nonlocal calls
+        calls += 1
+        return y + x if y[0] > 0 else y - 1
+
+    chosen = twice(shift) if n > 1 else functools.partial(halve_above, 1)
+    if n == 7:
+        chosen = abs
+    y = chosen(x)
+    return y + calls
+
+
+@program
+def items_and_builtins(x, n):
+    y = x * 1
+    for i in range(min(int(n), len(x))):
+        y[i] = max(y[i], 2) * float(i)
+    return y
+
+
+class Base:
+    def __call__(self, x):
+        return x * 2 if x[0] > 0 else x
+
+
+class Derived(Base):
+    __step = 3
+
+    def __call__(self, x):
+        if x[1] > 0:
+            x: Tensor = super().__call__(x) + self.__step
+        return x
+
+
+@program
+def methods_and_try(x, n):
+    try:
+        if (y := Derived()(x))[2] > 5:
+            return y
+    finally:
+        x = x + 1
+    return x
+
+
+def flat(result):
+    return list(result) if isinstance(result, tuple) else [result]
+
+
+def assert_same(got, want):
+    for a, b in zip(flat(got), flat(want), strict=True):
+        np.testing.assert_allclose(np.asarray(a), b, rtol=1e-6)
+
+
+@pytest.mark.parametrize("function", PROGRAMS)
+def test_a_graph_does_what_python_does(function):
+    compiled = nk.jit(function)
+    for x, n in INPUTS:
+        assert_same(compiled(Tensor(x), Tensor(n)), function(x, n))
+
+
+@pytest.mark.parametrize("function", PROGRAMS)
+def test_an_exported_graph_does_so_in_onnx_runtime(function, tmp_path):
+    nk.export(function, tmp_path / "f.onnx", inputs=INPUTS[0])
+    session = onnxruntime.InferenceSession(tmp_path / "f.onnx")
+    for x, n in INPUTS:
+        assert_same(tuple(session.run(None, {"x": x, "n": n})), function(x, n))
+
+
+def test_a_dynamic_batch_passes_through_control_flow(tmp_path):
+    def rows(x):
+        for row in x:
+            if row.sum() < 0:
+                return x * row
+        return x + x.shape[0]
+
+    nk.export(rows, tmp_path / "f.onnx", inputs=Tensor(shape=[None, 2]), verify=False)
+    session = onnxruntime.InferenceSession(tmp_path / "f.onnx")
+    for x in (np.float32([[1, 2]]), np.float32([[1, 2], [3, -5], [0, 1]])):
+        assert_same(session.run(None, {"x": x})[0], rows(x))
+
+
+class Accumulator(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.total = Parameter(Tensor([0.0, 0.0, 0.0]))
+        self.steps = nn.CellList([nn.ReLU(), nn.Identity(), nn.LeakyReLU(0.5)])
+
+    def construct(self, x, n):
+        before = self.total.value()
+        for i in range(n):
+            if i != 3:
+                ops.assign_add(self.total, self.steps[i % 3](x))
+        return before
+
+
+def test_state_in_branches_and_loops():
+    net, want = Accumulator(), np.zeros(3)
+    compiled = nk.jit(net.construct)
+    for x, n in INPUTS:
+        assert_same(compiled(x, n), want)
+        steps = [np.maximum(x, 0), x, np.maximum(x, x / 2)]
+        want = want + sum(steps[i % 3] for i in range(n) if i != 3)
+        assert_same(net.total, want)
+
+
+def test_a_loaded_model_keeps_its_state(tmp_path):
+    nk.export(Accumulator(), tmp_path / "net.onnx", inputs=INPUTS[0])
+    model, (x, n) = nk.load(tmp_path / "net.onnx"), INPUTS[0]
+    with ThreadPoolExecutor(4) as pool:
+        seen = sorted(pool.map(lambda _: model(x, n)[0], range(40)))
+    assert seen == list(range(0, 120, 3))
+    assert_same(pickle.loads(pickle.dumps(model))(x, n), 120 * x)
+    model.set_state({"total": x})
+    assert_same(model(x, n), x)
+    assert_same(model.state()["total"], 4 * x)
+    model.set_state()
+    assert_same(model(x, n), 0 * x)
+
+
+REFUSED = []
+
+
+def refused(words):
+    def add(function):
+        REFUSED.append(pytest.param(function, words, id=function.__name__))
+        return function
+
+    return add
+
+
+@refused("needs a NumPy array")
+def leaves_for_numpy(x, n):
+    return x.asnumpy()  # here
+
+
+@refused("must have one element")
+def many_conditions(x, n):
+    while x > 0:  # here
+        x = x - 1
+
+
+@refused("'y' is set on only one side")
+def one_side(x, n):
+    if n > 0:
+        y = x
+    return y  # here
+
+
+@refused(r"result is float32\[3\] on one side .* None on the other")
+def falls_off_the_end(x, n):
+    if n > 0:  # here
+        return x
+
+
+@refused(r"'x' is float32\[3\] before a trip .* float32\[6\] after")
+def grows(x, n):
+    for _ in range(n):
+        x = ops.concat([x, x])  # here
+    return x
+
+
+@refused("'found' is changed inside")
+def appends(x, n):
+    found = []
+    for _ in range(n):  # here
+        found.append(1)
+    return x * len(found)
+
+
+@refused("'found' is changed inside")
+def sets_an_attribute(x, n):
+    found = Base()
+    if n > 0:  # here
+        found.flag = True
+    return x
+
+
+@refused("ValueError: negative")
+def raises(x, n):
+    if n < 0:
+        raise ValueError("negative")  # here
+    return x
+
+
+@refused("recursion")
+def recurses(x, n):
+    return x if n == 0 else x * recurses(x, n - 1)  # here
+
+
+@refused("range of tensors")
+def comprehension(x, n):
+    return [x for _ in range(n)]  # here
+
+
+@pytest.mark.parametrize(("function", "words"), REFUSED)
+def test_what_cannot_be_captured_names_its_line(function, words):
+    lines, first = inspect.getsourcelines(function)
+    line = first + next(i for i, text in enumerate(lines) if "# here" in text)
+    with pytest.raises(nk.CaptureError, match=words) as caught:
+        nk.jit(function)(*INPUTS[0])
+    assert str(caught.value).startswith(f"{__file__}:{line}: ")
+
+
+def test_code_without_source_is_never_frozen():
+    plain, branching = eval("lambda x: x + 1, lambda x: x if x[0] > 0 else -x")
+    assert_same(nk.jit(plain)(INPUTS[0][0]), [2, 3, 4])
+    with pytest.raises(nk.CaptureError, match=r"<string>:1: .*source"):
+        nk.jit(branching)(INPUTS[0][0])
