@@ -73,7 +73,7 @@ static kiln_status prepare_graph(transaction *self, kn_graph **prepared) {
     kn_graph *simplified, *folded;
     if (self->options.fp16)
         KN_TRY(kn_verifier_probe(&self->verifier));
-    kn_pass *fold = self->format == &kn_onnx_format ? kn_fold_constants : kn_fold_constants;
+    kn_pass *fold = self->format == &kn_onnx_format ? kn_fold_keeping_calls : kn_fold_constants;
     KN_TRY(fold(self->model->graph, &simplified));
     kiln_status status = kn_fold_batch_norm(simplified, self->options.fp16 ? &folded : prepared);
     kn_graph_release(simplified);
