@@ -4,7 +4,6 @@
 #include <math.h>
 
 #include "ops/rules.h"
-#include "ops/sums.h"
 
 double kn_activate(kn_op_code code, double alpha, double beta, double x) {
     switch (code) {
@@ -37,7 +36,7 @@ static kiln_status reference_activation(const kn_call *call) {
     double alpha = call->attrs->activation.alpha, beta = call->attrs->activation.beta;
     const kn_operand *x = &call->inputs[0];
     for (int64_t i = 0, count = (int64_t)kn_type_count(&x->type); i < count; i++)
-        kn_set_real(&call->outputs[0], i, kn_activate(call->op->code, alpha, beta, kn_real_at(x, i)));
+        kn_operand_set(&call->outputs[0], i, kn_activate(call->op->code, alpha, beta, kn_operand_real(x, i)));
     return KILN_OK;
 }
 
@@ -75,11 +74,11 @@ const kn_op kn_op_hard_sigmoid = {
 static kiln_status reference_gelu(const kn_call *call) {
     const double root_half = 0.70710678118654752, root_two_over_pi = 0.79788456080286536;
     for (int64_t i = 0, count = (int64_t)kn_type_count(&call->inputs[0].type); i < count; i++) {
-        double x = kn_real_at(&call->inputs[0], i);
+        double x = kn_operand_real(&call->inputs[0], i);
         double gate = call->attrs->approximate == KN_GELU_TANH
                           ? 1 / (1 + exp(-2 * root_two_over_pi * (x + 0.044715 * x * x * x)))
                           : erfc(-x * root_half) / 2;
-        kn_set_real(&call->outputs[0], i, x * gate);
+        kn_operand_set(&call->outputs[0], i, x * gate);
     }
     return KILN_OK;
 }
@@ -129,9 +128,9 @@ static kiln_status reference_clip(const kn_call *call) {
     double bounds[] = {call->op->code == KN_OP_RELU ? 0 : -INFINITY, INFINITY};
     for (int i = 0; i < 2; i++)
         if (kn_call_has(call, 1 + i))
-            bounds[i] = kn_real_at(&call->inputs[1 + i], 0);
+            bounds[i] = kn_operand_real(&call->inputs[1 + i], 0);
     for (int64_t i = 0, count = (int64_t)kn_type_count(&x->type); i < count; i++)
-        kn_set_real(&call->outputs[0], i, kn_clamp(kn_real_at(x, i), bounds[0], bounds[1]));
+        kn_operand_set(&call->outputs[0], i, kn_clamp(kn_operand_real(x, i), bounds[0], bounds[1]));
     return KILN_OK;
 }
 

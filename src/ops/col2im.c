@@ -79,7 +79,7 @@ static kiln_status reference_col2im(const kn_call *call) {
         for (int64_t i = 0; i < taps * blocks; i++) {
             int64_t pixel = pixel_of(&window, i % blocks, i / blocks);
             if (pixel >= 0)
-                sums[pixel] += kn_real_at(x, channel * taps * blocks + i);
+                sums[pixel] += kn_operand_real(x, channel * taps * blocks + i);
         }
         kn_store_reals(&call->outputs[0], channel * plane, plane, sums);
     }

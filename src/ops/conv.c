@@ -88,7 +88,7 @@ static channel_view view_channel(const kn_call *call, int64_t n, int64_t m) {
         view.image.zero = kn_zero_point(call, X_ZERO, 0);
         view.filter.zero = kn_zero_point(call, W_ZERO, m);
     } else if (kn_call_has(call, BIAS)) {
-        view.bias = kn_real_at(&call->inputs[BIAS], m);
+        view.bias = kn_operand_real(&call->inputs[BIAS], m);
     }
     return view;
 }

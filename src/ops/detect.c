@@ -42,7 +42,7 @@ static kiln_status measure_side(const kn_call *call, int64_t region, bool is_hei
     /* Single precision, as in the frameworks: rounding can change the number of samples. */
     float ends[2];
     for (int i = 0; i < 2; i++) {
-        ends[i] = (float)kn_real_at(&call->inputs[REGIONS], 4 * region + is_height + (i ? 2 : 0)) *
+        ends[i] = (float)kn_operand_real(&call->inputs[REGIONS], 4 * region + is_height + (i ? 2 : 0)) *
                   attrs->spatial_scale;
         ends[i] -= centred ? 0.5f : 0;
     }
@@ -93,7 +93,7 @@ static void pool_bin(const kn_call *call, const side *rows, const side *columns,
             double weight =
                 y.weight[corner / 2] * x.weight[corner % 2] / (largest ? 1 : (double)samples);
             for (int64_t c = 0; c < count; c++) {
-                double value = weight * kn_real_at(&call->inputs[X], at + c * plane);
+                double value = weight * kn_operand_real(&call->inputs[X], at + c * plane);
                 results[c] = largest ? fmax(results[c], value) : results[c] + value;
             }
         }
@@ -119,7 +119,7 @@ static kiln_status reference_roi_align(const kn_call *call) {
                 pool_bin(call, &rows, &columns, bin, (image * channels + first) * plane, count,
                          results);
                 for (int64_t c = 0; c < count; c++)
-                    kn_set_real(&call->outputs[0], (region * channels + first + c) * bins + bin,
+                    kn_operand_set(&call->outputs[0], (region * channels + first + c) * bins + bin,
                                 results[c]);
             }
         }
@@ -160,8 +160,8 @@ static int best_first(const void *left, const void *right) {
 static void read_box(const kn_call *call, int64_t first_box, candidate *box) {
     for (int i = 0; i < 2; i++) {
         int64_t at = 4 * (first_box + box->index) + i;
-        float a = (float)kn_real_at(&call->inputs[BOXES], at),
-              b = (float)kn_real_at(&call->inputs[BOXES], at + 2);
+        float a = (float)kn_operand_real(&call->inputs[BOXES], at),
+              b = (float)kn_operand_real(&call->inputs[BOXES], at + 2);
         box->low[i] = call->attrs->center_point_box ? a - b / 2 : fminf(a, b);
         box->high[i] = call->attrs->center_point_box ? a + b / 2 : fmaxf(a, b);
     }
@@ -182,7 +182,7 @@ static bool overlaps(const candidate *a, const candidate *b, float threshold) {
 /* An input that is left out, or empty, gives `fallback`. */
 static double setting(const kn_call *call, int input, double fallback) {
     bool given = kn_call_has(call, input) && kn_type_count(&call->inputs[input].type) > 0;
-    return given ? kn_real_at(&call->inputs[input], 0) : fallback;
+    return given ? kn_operand_real(&call->inputs[input], 0) : fallback;
 }
 
 /* Leaves the chosen boxes of one class of one image at the front of `boxes`, and counts them. */
@@ -192,7 +192,7 @@ static int64_t choose(const kn_call *call, int64_t list, candidate *boxes) {
     double least = setting(call, SCORE_THRESHOLD, NAN), most = setting(call, MOST_KEPT, 0);
     float threshold = (float)setting(call, IOU_THRESHOLD, 0);
     for (int64_t i = 0; i < total; i++) {
-        float score = (float)kn_real_at(scores, list * total + i);
+        float score = (float)kn_operand_real(scores, list * total + i);
         if (!isnan(score) && !(score <= least))
             boxes[count++] = (candidate){i, score};
     }

@@ -152,7 +152,7 @@ static void multiply_reals(const kn_call *call, const product_stack *stack, prod
     kn_matrix a = {&call->inputs[A], at.a, 1, .zero = kn_zero_point(call, A_ZERO, at.row)};
     double row_sum = 0;
     for (int64_t k = 0; kn_call_has(call, B_ZERO) && k < stack->depth; k++)
-        row_sum += kn_real_at(a.operand, at.a + k) - a.zero;
+        row_sum += kn_operand_real(a.operand, at.a + k) - a.zero;
     for (int64_t first = 0; first < stack->columns; first += KN_SUMS) {
         int64_t count = KN_MIN(stack->columns - first, KN_SUMS);
         double sums[KN_SUMS];

@@ -4,7 +4,6 @@
 #include <math.h>
 
 #include "ops/rules.h"
-#include "ops/sums.h"
 
 enum { X, SCALE, BIAS, MEAN, VARIANCE };
 
@@ -37,7 +36,7 @@ static kiln_status reference_batch_norm(const kn_call *call) {
     for (int64_t i = 0; i < type->dims[0] * type->dims[1]; i++) {
         kn_affine affine = kn_batch_norm_affine(call, (size_t)(i % type->dims[1]));
         for (int64_t j = i * plane; j < (i + 1) * plane; j++)
-            kn_set_real(&call->outputs[0], j, kn_real_at(&call->inputs[X], j) * affine.scale + affine.shift);
+            kn_operand_set(&call->outputs[0], j, kn_operand_real(&call->inputs[X], j) * affine.scale + affine.shift);
     }
     return KILN_OK;
 }
@@ -59,10 +58,10 @@ typedef struct moments {
 static moments measure(const kn_operand *x, int64_t first, int64_t count, double epsilon) {
     double sum = 0, squares = 0;
     for (int64_t i = first; i < first + count; i++)
-        sum += kn_real_at(x, i);
+        sum += kn_operand_real(x, i);
     double mean = sum / (double)count;
     for (int64_t i = first; i < first + count; i++) {
-        double distance = kn_real_at(x, i) - mean;
+        double distance = kn_operand_real(x, i) - mean;
         squares += distance * distance;
     }
     return (moments){mean, 1 / sqrt(squares / (double)count + epsilon)};
@@ -73,10 +72,10 @@ static kiln_status reference_instance_norm(const kn_call *call) {
     int64_t plane = kn_type_span(&x->type, 2, x->type.rank), channels = x->type.dims[1];
     for (int64_t i = 0; i < x->type.dims[0] * channels; i++) {
         moments m = measure(x, i * plane, plane, call->attrs->epsilon);
-        double scale = m.inverse_deviation * kn_real_at(&call->inputs[SCALE], i % channels);
-        double bias = kn_real_at(&call->inputs[BIAS], i % channels);
+        double scale = m.inverse_deviation * kn_operand_real(&call->inputs[SCALE], i % channels);
+        double bias = kn_operand_real(&call->inputs[BIAS], i % channels);
         for (int64_t j = i * plane; j < (i + 1) * plane; j++)
-            kn_set_real(&call->outputs[0], j, (kn_real_at(x, j) - m.mean) * scale + bias);
+            kn_operand_set(&call->outputs[0], j, (kn_operand_real(x, j) - m.mean) * scale + bias);
     }
     return KILN_OK;
 }
@@ -118,11 +117,11 @@ static kiln_status reference_layer_norm(const kn_call *call) {
     for (int64_t first = 0, end = (int64_t)kn_type_count(&x->type); first < end; first += size) {
         moments m = measure(x, first, size, call->attrs->layer_norm.epsilon);
         for (int64_t i = first; i < first + size; i++) {
-            double y = (kn_real_at(x, i) - m.mean) * m.inverse_deviation;
-            y *= kn_real_at(scale, usual ? i - first : (int64_t)kn_broadcast_index(&scale->type, &x->type, (size_t)i));
+            double y = (kn_operand_real(x, i) - m.mean) * m.inverse_deviation;
+            y *= kn_operand_real(scale, usual ? i - first : (int64_t)kn_broadcast_index(&scale->type, &x->type, (size_t)i));
             if (bias)
-                y += kn_real_at(bias, usual ? i - first : (int64_t)kn_broadcast_index(&bias->type, &x->type, (size_t)i));
-            kn_set_real(&call->outputs[0], i, y);
+                y += kn_operand_real(bias, usual ? i - first : (int64_t)kn_broadcast_index(&bias->type, &x->type, (size_t)i));
+            kn_operand_set(&call->outputs[0], i, y);
         }
     }
     return KILN_OK;
@@ -155,11 +154,11 @@ static kiln_status reference_lrn(const kn_call *call) {
         for (int64_t j = i * plane; j < (i + 1) * plane; j++) {
             double squares = 0;
             for (int64_t k = -before; k <= after; k++) {
-                double value = kn_real_at(x, j + k * plane);
+                double value = kn_operand_real(x, j + k * plane);
                 squares += value * value;
             }
             double divisor = pow(call->attrs->lrn.bias + alpha * squares, call->attrs->lrn.beta);
-            kn_set_real(&call->outputs[0], j, kn_real_at(x, j) / divisor);
+            kn_operand_set(&call->outputs[0], j, kn_operand_real(x, j) / divisor);
         }
     }
     return KILN_OK;
@@ -192,13 +191,13 @@ static kiln_status reference_softmax(const kn_call *call) {
         int64_t begin = line / step * step * size + line % step, end = begin + size * step;
         double largest = -INFINITY, sum = 0;
         for (int64_t i = begin; i < end; i += step)
-            largest = fmax(largest, kn_real_at(x, i));
+            largest = fmax(largest, kn_operand_real(x, i));
         for (int64_t i = begin; i < end; i += step)
-            sum += exp(kn_real_at(x, i) - largest);
+            sum += exp(kn_operand_real(x, i) - largest);
         double log_sum = log(sum);
         for (int64_t i = begin; i < end; i += step) {
-            double shifted = kn_real_at(x, i) - largest;
-            kn_set_real(&call->outputs[0], i, logarithm ? shifted - log_sum : exp(shifted) / sum);
+            double shifted = kn_operand_real(x, i) - largest;
+            kn_operand_set(&call->outputs[0], i, logarithm ? shifted - log_sum : exp(shifted) / sum);
         }
     }
     return KILN_OK;

@@ -2,7 +2,6 @@
 #include <math.h>
 
 #include "ops/rules.h"
-#include "ops/sums.h"
 #include "ops/window.h"
 
 static kiln_status resolve(const kn_call *call, kn_window *window) {
@@ -47,7 +46,7 @@ static double pool_at(const kn_call *call, const kn_window *window, int64_t plan
             int64_t row = kn_window_position(d, od, kd) * h->input + kn_window_position(h, oh, kh);
             for (int64_t kw = columns.begin; kw < columns.end; kw++) {
                 int64_t at = row * w->input + kn_window_position(w, ow, kw);
-                double value = kn_real_at(&call->inputs[0], plane + at);
+                double value = kn_operand_real(&call->inputs[0], plane + at);
                 sum += power > 0 ? pow(fabs(value), power) : value;
                 if (value > largest || isnan(value) || *chosen < 0) {
                     largest = value;
@@ -80,7 +79,7 @@ static kiln_status reference_pool(const kn_call *call) {
     for (int64_t i = 0; i < x->dims[0] * x->dims[1]; i++) {
         int64_t plane = i * kn_type_span(x, 2, x->rank), at;
         for (int64_t position = 0; position < positions; position++, next++) {
-            kn_set_real(&call->outputs[0], next, pool_at(call, &window, plane, position, &at));
+            kn_operand_set(&call->outputs[0], next, pool_at(call, &window, plane, position, &at));
             if (indices && at >= 0 && call->attrs->window.storage_order)
                 at = columns_first(&window, at);
             if (indices)

@@ -4,7 +4,6 @@
 #include <math.h>
 
 #include "ops/rules.h"
-#include "ops/sums.h"
 
 enum { X, SCALE, ZERO };
 
@@ -30,7 +29,7 @@ kiln_status kn_require_quantized(const kn_call *call, int input, int zero, int64
 double kn_zero_point(const kn_call *call, int zero, int64_t index) {
     if (!kn_call_has(call, zero))
         return 0;
-    return kn_real_at(&call->inputs[zero], count_of(&call->inputs[zero].type) == 1 ? 0 : index);
+    return kn_operand_real(&call->inputs[zero], count_of(&call->inputs[zero].type) == 1 ? 0 : index);
 }
 
 /* One scale serves the whole tensor, or each index of an axis, or each block along it. */
@@ -97,25 +96,25 @@ static kiln_status infer_dequantize(const kn_call *call) {
 /* A run of elements under one scale. */
 static void convert_run(const kn_call *call, int64_t first, int64_t count, int64_t parameter) {
     const kn_operand *x = &call->inputs[X], *y = &call->outputs[0];
-    double scale = kn_real_at(&call->inputs[SCALE], parameter);
+    double scale = kn_operand_real(&call->inputs[SCALE], parameter);
     double zero = kn_zero_point(call, ZERO, parameter);
     if (call->op->code == KN_OP_DEQUANTIZE_LINEAR) {
         for (int64_t i = first; i < first + count; i++)
-            kn_set_real(y, i, (kn_real_at(x, i) - zero) * scale);
+            kn_operand_set(y, i, (kn_operand_real(x, i) - zero) * scale);
         return;
     }
     /* The quotient is rounded to the scale's type first, which decides the ties. */
     double rounded;
     kn_operand quotient = {{call->inputs[SCALE].type.dtype}, &rounded};
     for (int64_t i = first; i < first + count; i++) {
-        double value = kn_real_at(x, i) / scale;
+        double value = kn_operand_real(x, i) / scale;
         if (quotient.type.dtype == KILN_FLOAT32) {
             value = (float)value;
         } else {
             kn_operand_set(&quotient, 0, value);
             value = kn_operand_real(&quotient, 0);
         }
-        kn_set_real(y, i, rint(value) + zero);
+        kn_operand_set(y, i, rint(value) + zero);
     }
 }
 

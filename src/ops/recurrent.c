@@ -203,7 +203,7 @@ static double lstm_gate(const pass *self, int64_t gate, int64_t j) {
     const kn_call *call = self->layer->call;
     double sum = gate_sum(self, gate, j);
     if (kn_call_has(call, PEEPHOLES))
-        sum += self->c[j] * kn_real_at(&call->inputs[PEEPHOLES],
+        sum += self->c[j] * kn_operand_real(&call->inputs[PEEPHOLES],
                                        (3 * self->direction + gate) * self->layer->hidden + j);
     return activate(self->f, sum);
 }
@@ -225,7 +225,7 @@ static kiln_status run_sequence(const pass *self, int64_t item) {
     const kn_call *call = l->call;
     const kn_recurrent_attrs *attrs = &call->attrs->recurrent;
     int64_t length =
-        kn_call_has(call, LENGTHS) ? (int64_t)kn_real_at(&call->inputs[LENGTHS], item) : l->steps;
+        kn_call_has(call, LENGTHS) ? (int64_t)kn_operand_real(&call->inputs[LENGTHS], item) : l->steps;
     KN_REQUIRE(length >= 0 && length <= l->steps, KILN_ERROR_ARGUMENT,
                "a sequence length of %" PRId64 " is outside 0 to %" PRId64, length, l->steps);
     int64_t state = l->hidden * (attrs->layout ? item * l->directions + self->direction

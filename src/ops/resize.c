@@ -41,7 +41,7 @@ static kiln_status apply_scales(const kn_call *call, resize_axis **listed, int c
         axis->output = KN_DIM_UNKNOWN;
         if (!call->inputs[SCALES].data)
             continue;
-        axis->scale = kn_real_at(&call->inputs[SCALES], i);
+        axis->scale = kn_operand_real(&call->inputs[SCALES], i);
         axis->length = axis->scale * (double)axis->input;
         KN_REQUIRE(axis->scale > 0 && fabs(axis->length) <= (double)KN_MAX_ELEMENTS,
                    KILN_ERROR_TYPE, "a scale of %g is out of range", axis->scale);
@@ -99,8 +99,8 @@ static kiln_status resolve(const kn_call *call, resize_axis *axes) {
     if (attrs->coordinates == KN_RESIZE_CROP && is_given(call, ROI)) {
         KN_TRY(require_reals(call, ROI, "roi", 2 * count));
         for (int i = 0; call->inputs[ROI].data && i < count; i++) {
-            listed[i]->start = kn_real_at(&call->inputs[ROI], i);
-            listed[i]->end = kn_real_at(&call->inputs[ROI], count + i);
+            listed[i]->start = kn_operand_real(&call->inputs[ROI], i);
+            listed[i]->end = kn_operand_real(&call->inputs[ROI], count + i);
         }
     }
     KN_REQUIRE(is_given(call, SCALES) != is_given(call, SIZES), KILN_ERROR_TYPE,
@@ -246,7 +246,7 @@ static void add_rows(const output_row *row, int axis, int64_t block, double weig
         for (int64_t i = j * taps->count, end = i + taps->count; i < end; i++)
             if (taps->weight[i] != 0)
                 row->sums[j] +=
-                    weight * taps->weight[i] * kn_real_at(row->x, first + taps->index[i]);
+                    weight * taps->weight[i] * kn_operand_real(row->x, first + taps->index[i]);
 }
 
 static void interpolate_row(const output_row *row, const kn_operand *y, int64_t first) {
@@ -291,7 +291,7 @@ static kiln_status resize(const kn_call *call, kn_arena *arena) {
             outside |= row.taps[axis].outside[row.at[axis]];
         for (int64_t j = 0; attrs->coordinates == KN_RESIZE_CROP && j < row.width; j++)
             if (outside || row.taps[last].outside[j])
-                kn_set_real(y, first + j, attrs->extrapolation_value);
+                kn_operand_set(y, first + j, attrs->extrapolation_value);
         for (int axis = last - 1; axis >= 0 && ++row.at[axis] == y->type.dims[axis]; axis--)
             row.at[axis] = 0;
     }

@@ -63,7 +63,7 @@ static void extend_footprint(footprint *self, const kn_grid_sample_attrs *attrs,
 static double sample(const footprint *self, const kn_operand *x, int64_t plane) {
     double sum = 0;
     for (int i = 0; i < self->count; i++)
-        sum += self->weight[i] * kn_real_at(x, plane + self->index[i]);
+        sum += self->weight[i] * kn_operand_real(x, plane + self->index[i]);
     return sum;
 }
 
@@ -99,7 +99,7 @@ static kiln_status reference_grid_sample(const kn_call *call) {
         start_footprint(&taps, 1);
         for (int axis = 0; axis < axes; axis++) { /* the grid lists the last axis first */
             double size = (double)x->type.dims[2 + axis];
-            double shifted = kn_real_at(&call->inputs[GRID], (point + 1) * axes - 1 - axis) + 1;
+            double shifted = kn_operand_real(&call->inputs[GRID], (point + 1) * axes - 1 - axis) + 1;
             double source =
                 attrs->align_corners ? shifted / 2 * (size - 1) : (shifted * size - 1) / 2;
             if (attrs->mode == KN_RESIZE_NEAREST) { /* single precision decides the ties */
@@ -110,7 +110,7 @@ static kiln_status reference_grid_sample(const kn_call *call) {
         }
         int64_t first = point / positions * channels;
         for (int64_t c = first; c < first + channels; c++)
-            kn_set_real(y, c * positions + point % positions, sample(&taps, x, c * plane));
+            kn_operand_set(y, c * positions + point % positions, sample(&taps, x, c * plane));
     }
     return KILN_OK;
 }
@@ -172,7 +172,7 @@ static void gather_patch(const kn_call *call, const kn_window *window, int64_t n
         int64_t field = n * groups * taps + i, tap = i % taps, first = i / taps * channels;
         footprint pixels;
         start_footprint(&pixels, kn_call_has(call, MASK)
-                                     ? kn_real_at(&call->inputs[MASK], field * positions + position)
+                                     ? kn_operand_real(&call->inputs[MASK], field * positions + position)
                                      : 1);
         for (int k = 0; k < axes; k++) {
             const kn_window_axis *axis = &window->axes[KN_WINDOW_AXES - axes + k];
@@ -180,11 +180,11 @@ static void gather_patch(const kn_call *call, const kn_window *window, int64_t n
                 kn_window_position(axis, position / kn_type_span(y, 3 + k, y->rank) % axis->output,
                                    tap / kn_type_span(w, 3 + k, w->rank) % axis->kernel);
             double offset =
-                kn_real_at(&call->inputs[OFFSETS], (field * axes + k) * positions + position);
+                kn_operand_real(&call->inputs[OFFSETS], (field * axes + k) * positions + position);
             extend_footprint(&pixels, &linear, (double)usual + offset, axis->input);
         }
         for (int64_t c = first; c < first + channels; c++)
-            kn_set_real(patch, c * taps + tap,
+            kn_operand_set(patch, c * taps + tap,
                         sample(&pixels, &call->inputs[X], (n * x->dims[1] + c) * plane));
     }
 }
@@ -202,10 +202,10 @@ static kiln_status reference_deform_conv(const kn_call *call) {
         int64_t n = i / positions, position = i % positions;
         gather_patch(call, &window, n, position, &patch);
         for (int64_t m = 0; m < filters; m++) {
-            double sum = kn_call_has(call, BIAS) ? kn_real_at(&call->inputs[BIAS], m) : 0;
+            double sum = kn_call_has(call, BIAS) ? kn_operand_real(&call->inputs[BIAS], m) : 0;
             kn_add_products(&sum, (kn_matrix){&patch, m / (filters / groups) * depth, 1},
                             (kn_matrix){&call->inputs[W], m * depth, 1}, depth, 1);
-            kn_set_real(&call->outputs[0], (n * filters + m) * positions + position, sum);
+            kn_operand_set(&call->outputs[0], (n * filters + m) * positions + position, sum);
         }
     }
     kn_free(patch.data);

@@ -20,7 +20,7 @@ static double dot(const kn_unaligned_float *a, const kn_unaligned_float *b, int6
 #define ADD_ROWS(element)                                                                          \
     for (int64_t k = 0; k < rows; k++) {                                                           \
         double factor =                                                                            \
-            kn_real_at(vector.operand, vector.first + k * vector.row_step) - vector.zero;          \
+            kn_operand_real(vector.operand, vector.first + k * vector.row_step) - vector.zero;          \
         int64_t at = matrix.first + k * matrix.row_step;                                           \
         if (matrix.column_step == 1)                                                               \
             for (int64_t j = 0; j < columns; j++, at++)                                            \
@@ -54,12 +54,12 @@ void kn_add_products(double *restrict sums, kn_matrix vector, kn_matrix matrix, 
 
 void kn_load_reals(const kn_operand *operand, int64_t first, int64_t count, double *values) {
     for (int64_t i = 0; i < count; i++)
-        values[i] = kn_real_at(operand, first + i);
+        values[i] = kn_operand_real(operand, first + i);
 }
 
 void kn_store_reals(const kn_operand *operand, int64_t first, int64_t count, const double *values) {
     for (int64_t i = 0; i < count; i++)
-        kn_set_real(operand, first + i, values[i]);
+        kn_operand_set(operand, first + i, values[i]);
 }
 
 kiln_status kn_require_float_weights(const kn_call *call) {

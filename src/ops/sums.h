@@ -1,5 +1,5 @@
-/* What the layers share: the inner loop of every reference kernel that multiplies and adds, access
- * to elements of any type, and two checks. */
+/* What the layers share: the inner loop of every reference kernel that multiplies and adds,
+ * and two checks. */
 #ifndef KN_OPS_SUMS_H
 #define KN_OPS_SUMS_H
 
@@ -30,19 +30,5 @@ kiln_status kn_require_type(const kn_call *call, int input, const char *name, kn
 /* As kn_require_float, but input 1 may be float16 where the others are float32: that is how the
  * weights of a float16 model stay small while it runs. */
 kiln_status kn_require_float_weights(const kn_call *call);
-
-/* kn_operand_real, without a call for float32. */
-static inline double kn_real_at(const kn_operand *operand, int64_t index) {
-    return operand->type.dtype == KILN_FLOAT32
-               ? ((const kn_unaligned_float *)operand->data)[index]
-               : kn_load_real(operand->type.dtype, operand->data, (size_t)index);
-}
-
-static inline void kn_set_real(const kn_operand *operand, int64_t index, double value) {
-    if (operand->type.dtype == KILN_FLOAT32)
-        ((float *)operand->data)[index] = (float)value;
-    else
-        kn_store_real(operand->type.dtype, operand->data, (size_t)index, value);
-}
 
 #endif

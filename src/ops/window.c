@@ -42,6 +42,10 @@ static kiln_status resolve_axis(const kn_window_attrs *attrs, kn_window_axis *ax
     int64_t padded = axis->input + axis->pad_begin + axis->pad_end;
     bool round_up = attrs->ceil_mode && attrs->auto_pad == KN_PAD_EXPLICIT;
     int64_t slack = padded - extent + (round_up ? axis->stride - 1 : 0);
+    /* ONNX Runtime and Paddle let a pool's only window overhang by less than a stride, and real
+     * models rely on it. Only convolutions have groups. */
+    if (!attrs->group && !round_up && axis->input > 0 && slack > -axis->stride)
+        slack = KN_MAX(slack, 0);
     KN_REQUIRE(slack >= 0, KILN_ERROR_TYPE,
                "a window of %" PRId64 " does not fit a padded input of %" PRId64
                "; use a larger input",
@@ -54,7 +58,7 @@ static kiln_status resolve_axis(const kn_window_attrs *attrs, kn_window_axis *ax
 
 /* All but each axis's `output`, and any automatic padding. */
 static kiln_status read_settings(const kn_window_attrs *attrs, const kn_type *input,
-                              const int64_t *kernel, kn_window *window) {
+                                 const int64_t *kernel, kn_window *window) {
     int count = input->rank - 2;
     KN_REQUIRE(count >= 1 && count <= KN_WINDOW_AXES, KILN_ERROR_TYPE,
                "the input %s must have a batch, channels and one to three spatial dimensions",
@@ -90,7 +94,8 @@ kiln_status kn_window_resolve(const kn_window_attrs *attrs, const kn_type *input
 }
 
 /* `wanted` is the size of the result, or 0 to work it out. */
-static kiln_status transpose_axis(int64_t auto_pad, int64_t extra, int64_t wanted, kn_window_axis *axis) {
+static kiln_status transpose_axis(int64_t auto_pad, int64_t extra, int64_t wanted,
+                                  kn_window_axis *axis) {
     int64_t extent = (axis->kernel - 1) * axis->dilation + 1;
     bool same = auto_pad == KN_PAD_SAME_UPPER || auto_pad == KN_PAD_SAME_LOWER;
     if (auto_pad != KN_PAD_EXPLICIT)
@@ -98,7 +103,9 @@ static kiln_status transpose_axis(int64_t auto_pad, int64_t extra, int64_t wante
     axis->output = axis->input;
     if (axis->output < 0) {
         bool keeps_size = same || axis->pad_begin + axis->pad_end == extent + extra - 1;
-        axis->input = wanted ? wanted : axis->stride == 1 && keeps_size ? axis->output : KN_DIM_UNKNOWN;
+        axis->input = wanted                            ? wanted
+                      : axis->stride == 1 && keeps_size ? axis->output
+                                                        : KN_DIM_UNKNOWN;
         return KILN_OK;
     }
     int64_t reach = (axis->output - 1) * axis->stride + extent;
@@ -110,7 +117,8 @@ static kiln_status transpose_axis(int64_t auto_pad, int64_t extra, int64_t wante
     }
     axis->pad_end = reach - axis->pad_begin - axis->input;
     KN_REQUIRE(axis->input > 0, KILN_ERROR_TYPE,
-               "the padding leaves nothing of an input of %" PRId64 "; use a larger input", axis->output);
+               "the padding leaves nothing of an input of %" PRId64 "; use a larger input",
+               axis->output);
     return KILN_OK;
 }
 

@@ -21,6 +21,8 @@ kn_onnx_reader kn_onnx_read_batch_norm, kn_onnx_read_layer_norm, kn_onnx_read_gr
 /* layer_quantized.c */
 kn_onnx_reader kn_onnx_read_quantize, kn_onnx_read_dequantize, kn_onnx_read_dynamic_quantize,
     kn_onnx_read_matmul_integer, kn_onnx_read_qlinear_conv, kn_onnx_read_qlinear_matmul;
+#define KN_ONNX_QLINEAR "com.microsoft.QLinear"
+kn_onnx_reader kn_onnx_read_qlinear, kn_onnx_read_qlinear_concat, kn_onnx_read_qgemm;
 /* layer_signal.c */
 kn_onnx_reader kn_onnx_read_window, kn_onnx_read_dft, kn_onnx_read_stft;
 
@@ -31,6 +33,9 @@ static inline kiln_status kn_onnx_set_output(kn_onnx_draft *self, int index, kn_
     return self->b.status;
 }
 
+/* Softmax or LogSoftmax, or Hardmax if `op` is NULL, with the meaning that it has at `opset`. */
+kn_value *kn_onnx_softmax_at(kn_onnx_draft *self, const kn_op *op, kn_value *x, int64_t axis,
+                             int64_t opset);
 /* An attribute that names an element type. */
 kiln_dtype kn_onnx_get_layer_dtype(kn_onnx_draft *self, const char *name, kiln_dtype fallback);
 /* Whether a Resize aligns the corners to lengths that its scales may leave fractional. From opset

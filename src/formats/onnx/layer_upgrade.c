@@ -36,15 +36,20 @@ static kn_value *merged_softmax(kn_builder *b, const kn_op *op, kn_value *x, int
 }
 
 /* The three used to work on all the axes from `axis` on, taken together. */
-static kiln_status read_softmax(kn_onnx_draft *self) {
-    kn_value *x = self->inputs[0];
-    bool old = self->opset < SOFTMAX_ON_ONE_AXIS;
-    int axis = kn_build_axis(&self->b, kn_onnx_get_int(self, "axis", old ? 1 : -1), x);
-    if (old && kn_type_span(&x->type, axis + 1, x->type.rank) != 1 &&
+kn_value *kn_onnx_softmax_at(kn_onnx_draft *self, const kn_op *op, kn_value *x, int64_t axis,
+                             int64_t opset) {
+    int first = kn_build_axis(&self->b, axis, x);
+    if (opset < SOFTMAX_ON_ONE_AXIS && kn_type_span(&x->type, first + 1, x->type.rank) != 1 &&
         kn_type_span(&x->type, 0, x->type.rank) != 0)
-        return kn_onnx_set_output(self, 0, merged_softmax(&self->b, self->op, x, axis));
-    return self->op ? kn_onnx_add(self)
-                    : kn_onnx_set_output(self, 0, along_axis(&self->b, NULL, x, axis));
+        return merged_softmax(&self->b, op, x, first);
+    return op ? KN_BUILD(&self->b, op, &(kn_attrs){.axis = axis}, x)
+              : along_axis(&self->b, NULL, x, first);
+}
+
+static kiln_status read_softmax(kn_onnx_draft *self) {
+    int64_t axis = kn_onnx_get_int(self, "axis", self->opset < SOFTMAX_ON_ONE_AXIS ? 1 : -1);
+    return kn_onnx_set_output(
+        self, 0, kn_onnx_softmax_at(self, self->op, self->inputs[0], axis, self->opset));
 }
 
 static kiln_status read_mish(kn_onnx_draft *self) {
@@ -125,5 +130,15 @@ const kn_onnx_reading kn_onnx_layer_readings[] = {
     {"Softsign", read_softsign, 1, 1},
     {"Swish", read_swish, 1, 1, "alpha"},
     {"Upsample", kn_onnx_read_resize, 1, 2, "mode scales"},
+    {"com.microsoft.QGemm", kn_onnx_read_qgemm, 6, 9, "alpha transA transB"},
+    {KN_ONNX_QLINEAR "Add", kn_onnx_read_qlinear, 2, 8},
+    {KN_ONNX_QLINEAR "AveragePool", kn_onnx_read_qlinear, 2, 5,
+     "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides"},
+    {KN_ONNX_QLINEAR "Concat", kn_onnx_read_qlinear_concat, 5, KN_VARIADIC, "axis"},
+    {KN_ONNX_QLINEAR "GlobalAveragePool", kn_onnx_read_qlinear, 2, 5, "channels_last"},
+    {KN_ONNX_QLINEAR "LeakyRelu", kn_onnx_read_qlinear, 2, 5, "alpha"},
+    {KN_ONNX_QLINEAR "Mul", kn_onnx_read_qlinear, 2, 8},
+    {KN_ONNX_QLINEAR "Sigmoid", kn_onnx_read_qlinear, 2, 5},
+    {KN_ONNX_QLINEAR "Softmax", kn_onnx_read_qlinear, 2, 5, "axis opset"},
     {0},
 };
