@@ -92,7 +92,7 @@ static kiln_status read_attributes(kn_arena *arena, const kn_op *op, const char 
     }
     json_object_foreach(object, key, json) {
         const kn_attr *attr = kn_op_find_attr(op, key);
-        KN_REQUIRE(attr, KILN_ERROR_ARGUMENT, "there is no attribute `%s`", key);
+        KN_REQUIRE(attr && !attr->internal, KILN_ERROR_ARGUMENT, "there is no attribute `%s`", key);
         KN_TRY_IN(read_attribute(json, attr, attrs), "attribute `%s`", key);
     }
     for (const kn_attr *attr = op->attrs; attr && attr->name; attr++)
@@ -123,6 +123,10 @@ kiln_value *kiln_op(kiln_net *net, const char *op, kiln_value *const *inputs, si
         !kn_net_keep(net, look_up(op, attributes, count, &found, &attrs)) ||
         !kn_net_keep(net, kn_net_check_values(net, op, inputs, count)))
         return NULL;
+    if (found == &kn_op_split) /* a file tells this by the outputs that it lists */
+        attrs.split.count = count > 1 && kiln_value_rank(inputs[1]) == 1
+                                ? kiln_value_dim(inputs[1], 0)
+                                : attrs.split.num_outputs;
     char name[64] = "";
     for (size_t i = 0; op[i] && i + 1 < sizeof name; i++)
         name[i] = (char)tolower((unsigned char)op[i]);

@@ -1,7 +1,20 @@
 #include "runtime/plan.h"
 
+#include <string.h>
+
 #include "base/memory.h"
+#include "passes/float16.h"
 #include "passes/passes.h"
+
+/* Widening comes first, or folding would expand the weights behind a Cast. */
+static kiln_status simplify(const kn_graph *graph, const kn_backend *backend, kn_graph **result) {
+    kn_graph *wide;
+    KN_TRY(kn_widen_float16(graph, (kn_widening){.keeps_weights = !strcmp(backend->name, "cpu")},
+                            &wide));
+    kiln_status status = kn_fold_constants(wide, result);
+    kn_graph_release(wide);
+    return status;
+}
 
 static kiln_status prepare(kiln_plan *plan, const kn_graph *graph, const kn_backend *backend,
                            const kiln_plan_options *options) {
@@ -9,7 +22,7 @@ static kiln_status prepare(kiln_plan *plan, const kn_graph *graph, const kn_back
     /* Folded here rather than for each shape, a computed weight is packed only once. */
     kn_graph *folded = NULL;
     if (options->mode != KILN_MODE_REFERENCE)
-        KN_TRY(kn_fold_constants(graph, &folded));
+        KN_TRY(simplify(graph, backend, &folded));
     kn_routine_open(&plan->routine, folded ? folded : graph);
     kn_graph_release(folded);
     return KILN_OK;

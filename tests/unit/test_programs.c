@@ -486,6 +486,24 @@ static void operands_are_promoted(void **state) {
                   &(run){{INT(1)}}, KILN_ERROR_TYPE, "uint8 cannot hold 256");
 }
 
+CODE(halves) {
+    return OP(net, "Split", "{\"num_outputs\": 2}", in[0]);
+}
+
+CODE(misspelt) {
+    return OP(net, "Split", "{\"axes\": 0}", in[0]);
+}
+
+static void several_results_come_as_a_tuple(void **state) {
+    (void)state;
+    program source = {"split", halves, NULL, 1, {{KILN_INT32, "2"}}};
+    check_runs(&source,
+               (run[]){{{Y}, {tensor_of(KILN_INT32, "1", 1), tensor_of(KILN_INT32, "1", 2)}}}, 1);
+    source.define = misspelt;
+    check_refused(&source, PLAIN_NET, &(run){{Y}}, KILN_ERROR_ARGUMENT,
+                  "Split: there is no attribute `axes`");
+}
+
 /* x.reshape(x.shape[0], x.shape[1] * 2, -1) */
 CODE(computed_reshape) {
     kiln_value *batch = OP(net, "Shape", "{\"end\": 1}", in[0]);
@@ -684,6 +702,7 @@ int main(void) {
         cmocka_unit_test(other_recursion_is_refused),
         cmocka_unit_test(types_that_disagree_are_named),
         cmocka_unit_test(operands_are_promoted),
+        cmocka_unit_test(several_results_come_as_a_tuple),
         cmocka_unit_test(shape_arithmetic_folds_around_named_dimensions),
         cmocka_unit_test(a_compiled_loop_allocates_nothing_once_warm),
         cmocka_unit_test(an_eager_loop_lets_go_of_each_trip),
