@@ -224,3 +224,21 @@ const kn_program *kn_session_program(const kiln_session *session) {
 const kn_device *kn_session_device(const kiln_session *session) {
     return &session->plan->device;
 }
+
+const kn_graph *kn_session_graph(const kiln_session *session) {
+    return session->graph;
+}
+
+kiln_status kn_session_prepare(kiln_session *session, kiln_tensor *const *inputs, size_t count,
+                               const kn_program **program, kn_executor **executor) {
+    *program = NULL;
+    *executor = &session->interpreter.executor;
+    session->has_outputs = false;
+    KN_TRY(kn_graph_check_inputs(session->graph, inputs, count));
+    if (session->graph->states.count)
+        return KILN_OK;
+    KN_TRY(kn_routine_schedule(&session->plan->routine, &session->plan->device, (*executor)->pool,
+                               inputs, &session->schedule));
+    *program = session->schedule->whole;
+    return KILN_OK;
+}
