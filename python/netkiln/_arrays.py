@@ -1,9 +1,10 @@
 """NumPy arrays as kiln_tensors and back, over the same memory."""
 
 import ctypes
+import functools
 import itertools
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,7 +22,6 @@ _NAMES = {1: "f4", 2: "u1", 3: "i1", 4: "u2", 5: "i2", 6: "i4", 7: "i8", 9: "?",
 _NAMES |= {11: "f8", 12: "u4", 13: "u8"}
 DTYPES: dict[int, DType] = {code: np.dtype(name) for code, name in _NAMES.items()}
 _CODES = {dtype: code for code, dtype in DTYPES.items()}
-_TYPESTRS = {code: dtype.str for code, dtype in DTYPES.items()}
 _DIMS = [struct.Struct(f"{rank}q") for rank in range(65)]
 
 # The arrays that the library still points into. The callback is a built-in, so no bytecode runs in
@@ -62,8 +62,9 @@ def lend(array: Array) -> int:
     if code is None or not (flags.c_contiguous and flags.aligned):
         array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
         code, flags = dtype_code(array.dtype), array.flags
+    # The first way is faster, where it works.
     if flags.writeable and array.size and code != BFLOAT16:
-        address = ctypes.addressof(ctypes.c_char.from_buffer(array.data))  # the faster way
+        address = ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
     else:
         address = array.ctypes.data
     ticket, tensor, rank = next(_tickets), ctypes.c_void_p(), array.ndim
@@ -91,19 +92,38 @@ class _Memory(Handle):
     __array_interface__: dict[str, Any]
 
 
+@functools.cache
+def viewer(code: int, rank: int, writable: bool) -> Callable[[Any], Array]:
+    """`view` for tensors of one type and rank, with all that it can do ahead of time done."""
+    if code == BFLOAT16:
+        return lambda tensor: view(cast(tensor, 1), writable)
+    typestr, dims_at, unpack = (
+        DTYPES[code].str,
+        (ctypes.c_int64 * rank).from_address,
+        _DIMS[rank].unpack,
+    )
+    retain, release = lib.tensor_retain, lib.tensor_release
+    dims_of, data_of = lib.tensor_dims, lib.tensor_data
+
+    def look(tensor: Any) -> Array:
+        shape = unpack(dims_at(dims_of(tensor))) if rank else ()  # type: ignore[arg-type]
+        if 0 in shape:
+            return np.empty(shape, typestr)
+        memory, data = _Memory(retain(tensor), release), (data_of(tensor), not writable)
+        memory.__array_interface__ = {
+            "shape": shape,
+            "typestr": typestr,
+            "data": data,
+            "version": 3,
+        }
+        return np.asarray(memory)
+
+    return look
+
+
 def view(tensor: Handle | int, writable: bool = False) -> Array:
     """An array that keeps `tensor` alive. NumPy has no bfloat16, so that comes as float32."""
-    code = lib.tensor_dtype(tensor)
-    if code == BFLOAT16:
-        return view(cast(tensor, 1), writable)
-    rank = lib.tensor_rank(tensor)
-    shape = tuple((ctypes.c_int64 * rank).from_address(lib.tensor_dims(tensor) or 0)[:])
-    if 0 in shape:
-        return np.empty(shape, DTYPES[code])
-    memory = _Memory(lib.tensor_retain(tensor), lib.tensor_release)
-    data = (lib.tensor_data(tensor), not writable)
-    memory.__array_interface__ = {"shape": shape, "typestr": _TYPESTRS[code], "data": data}
-    return np.asarray(memory)
+    return viewer(lib.tensor_dtype(tensor), lib.tensor_rank(tensor), writable)(tensor)
 
 
 def to_dict(arrays: Mapping[str, Array]) -> Handle:

@@ -42,7 +42,8 @@ class Runner:
         self.plan = _c.create(lib.plan_create, lib.plan_release, model, ctypes.byref(options))
         self._first = self._new_session()
         self._idle = [self._first]
-        self._outputs = range(len(listed(lib.model_output, model)))
+        outputs = map(_c.Port.from_address, listed(lib.model_output, model))
+        self._viewers = [_arrays.viewer(port.dtype, port.rank, True) for port in outputs]
         inputs = ports(lib.model_input, model)
         self._pointers = ctypes.c_void_p * len(inputs)
         self._bfloat16 = [i for i, port in enumerate(inputs) if port.dtype == "bfloat16"]
@@ -68,7 +69,7 @@ class Runner:
             status = _interrupt.run(session, self._pointers(*tensors), len(tensors))
             if status:
                 _c.check(status)
-            return [_arrays.view(lib.session_output(session, i), True) for i in self._outputs]
+            return [view(lib.session_output(session, i)) for i, view in enumerate(self._viewers)]
         finally:
             for tensor in tensors:
                 lib.tensor_release(tensor)

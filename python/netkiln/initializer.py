@@ -103,22 +103,23 @@ class Normal(Initializer):
 
 
 class TruncatedNormal(Initializer):
-    """`a` and `b` are in standard deviations."""
+    """`a` and `b` bound the values themselves."""
 
     def __init__(
         self, sigma: float = 0.01, mean: float = 0.0, a: float = -2.0, b: float = 2.0
     ) -> None:
-        if math.erf(b / math.sqrt(2)) - math.erf(a / math.sqrt(2)) < 1e-3:
-            raise Error(f"next to nothing of a normal distribution lies between {a} and {b}")
+        low, high = (math.erf((bound - mean) / sigma / math.sqrt(2)) for bound in (a, b))
+        if high - low < 1e-3:
+            raise Error(f"next to nothing of this distribution lies between {a} and {b}")
         self.sigma, self.mean, self.a, self.b = sigma, mean, a, b
 
     def _draw(self, shape: tuple[int, ...], generator: "np.random.Generator") -> Any:
         values = np.empty(math.prod(shape), np.float32)
         outside = np.arange(values.size)
         while outside.size:
-            values[outside] = drawn = generator.standard_normal(outside.size, np.float32)
+            values[outside] = drawn = Normal(self.sigma, self.mean)._draw(outside.shape, generator)
             outside = outside[(drawn < self.a) | (drawn > self.b)]
-        return values.reshape(shape) * self.sigma + self.mean
+        return values.reshape(shape)
 
 
 def _fans(shape: Sequence[int]) -> tuple[int, int]:
