@@ -1,6 +1,10 @@
 #include "formats/detect.h"
-#include "formats/formats.h"
+#include "formats/mindir/mindir.h"
 
-const kn_format kn_mindir_format = {"mindir", "a MindSpore MindIR model",
-                                    "netkiln does not read that format; export the model as ONNX",
-                                    .matches = kn_is_mindir};
+const kn_format kn_mindir_format = {"mindir",
+                                    "a MindSpore MindIR model",
+                                    .extension = ".mindir",
+                                    .matches = kn_is_mindir,
+                                    .read_graph = kn_mindir_read,
+                                    .read_outline = kn_mindir_outline,
+                                    .write_graph = kn_mindir_write};
