@@ -59,7 +59,8 @@ def _compute(make: _Make, inputs: Sequence[Tensor | None]) -> list[Tensor]:
         _c.check(lib.net_status(net))
         items = items_of(result or 0)
         read = [_c.create(lib.net_read, lib.tensor_release, net, item, True) for item in items]
-        return [Tensor._of(Storage.of(_arrays.view(tensor), handle=tensor)) for tensor in read]
+        is_random = any(storage and storage.is_random for storage in storages)
+        return [Tensor._of(Storage.of(_arrays.view(each), is_random, each)) for each in read]
     finally:
         lib.net_clear(net)
 
@@ -100,7 +101,7 @@ def cast(x: Tensor, dtype: DType) -> Tensor:
     data = x._now()
     if x.dtype == dtype:
         return Tensor(x)
-    if not thread.trace and isinstance(data, Storage) and (data.is_weight or data.is_random):
+    if not thread.trace and isinstance(data, Storage) and data.is_weight:
         return Tensor._of(data.cast(dtype))
     code = _arrays.dtype_code(dtype)
     return _run(lambda _, values: lib.cast(values[0], code), [x])[0]

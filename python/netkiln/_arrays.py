@@ -106,7 +106,7 @@ def viewer(code: int, rank: int, writable: bool) -> Callable[[Any], Array]:
     dims_of, data_of = lib.tensor_dims, lib.tensor_data
 
     def look(tensor: Any) -> Array:
-        shape = unpack(dims_at(dims_of(tensor))) if rank else ()  # type: ignore[arg-type]
+        shape = unpack(dims_at(dims_of(tensor))) if rank else ()
         if 0 in shape:
             return np.empty(shape, typestr)
         memory, data = _Memory(retain(tensor), release), (data_of(tensor), not writable)

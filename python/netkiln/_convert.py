@@ -5,16 +5,22 @@ import __future__
 import ast
 import copy
 import functools
+import itertools
 import linecache
+import os
 import sys
+import time
 from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
 import netkiln
+from netkiln._errors import CaptureError
 from netkiln._rewrite import RUNTIME, rewrite
 
 _LIBRARIES = frozenset({"netkiln", "numpy", *sys.stdlib_module_names})
+_STANDARD = os.path.dirname(ast.__file__)
+_STARTED = time.time()
 
 
 def is_library(module: str | None) -> bool:
@@ -27,9 +33,6 @@ def is_library(module: str | None) -> bool:
     return package in ("netkiln", "numpy") or not file or file.startswith(_STANDARD)
 
 
-_STANDARD = str(ast.__file__).rpartition("/")[0]
-
-
 def nested_codes(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
@@ -40,7 +43,7 @@ def nested_codes(code: CodeType) -> Iterator[CodeType]:
 def _in_own_class(code: CodeType) -> str:
     """The class whose name Python puts into this code's private names."""
     parts = code.co_qualname.split(".")
-    pairs = zip(parts, parts[1:], strict=False)  # noqa: RUF007
+    pairs = itertools.pairwise(parts)
     classes = [a for a, b in pairs if "<locals>" not in (a, b) and a.isidentifier()]
     return classes[-1] if classes else ""
 
@@ -69,9 +72,25 @@ def _is_source_of(node: ast.FunctionDef | ast.Lambda, code: CodeType) -> bool:
     return bool(spans) and start <= max(spans) <= end
 
 
+def _has_been_edited(file: str, source: str, code: CodeType) -> bool:
+    """A graph of the new text would quietly differ from the function that eager mode runs."""
+    if not os.path.isfile(file) or os.path.getmtime(file) < _STARTED:
+        return False
+    if any("@pytest_ar" in each.co_names for each in nested_codes(code)):
+        return False  # pytest compiles assertions its own way
+    try:
+        return code not in nested_codes(compile(source, file, "exec", dont_inherit=True))
+    except (SyntaxError, ValueError):
+        return True
+
+
 @functools.lru_cache(maxsize=4096)
 def _rewritten(file: str, code: CodeType) -> CodeType:
+    linecache.checkcache(file)
     source = "".join(linecache.getlines(file))
+    if _has_been_edited(file, source, code):
+        where = f"{file}:{code.co_firstlineno}"
+        raise CaptureError(f"{where}: '{code.co_name}' has been edited since it was imported")
     found = [node for node in _definitions(source) if _is_source_of(node, code)]
     if len(found) != 1:
         return code

@@ -224,7 +224,7 @@ class Graphs:
 
     def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         inputs: list[Tensor] = []
-        key = (_signature((args, kwargs), inputs), *settings.values())
+        key = (_signature((args, kwargs), inputs), str(thread.precision), *settings.values())
         with self._lock:
             graph = self._kept.pop(key, None)
             if not graph or not graph.is_current():

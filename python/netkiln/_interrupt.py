@@ -47,6 +47,8 @@ _main_thread = threading.main_thread().ident
 def _after_fork() -> None:
     global _watcher, _main_thread
     if _watcher:
+        if _watcher.running:  # another thread forked during a run
+            signal.set_wakeup_fd(_watcher.displaced)
         os.close(_watcher.reader)
         os.close(_watcher.writer)
     _watcher, _main_thread = None, threading.get_ident()
@@ -63,16 +65,18 @@ def run(session: Handle, inputs: Any, count: int) -> int:
         return int(lib.session_run(session, inputs, count))
     watcher = _watcher = _watcher or _Watcher()
     try:
-        displaced = watcher.displaced = signal.set_wakeup_fd(watcher.writer)
+        displaced = signal.set_wakeup_fd(watcher.writer)
     except ValueError:  # an embedded interpreter, whose main thread is another
         _main_thread = None
         return run(session, inputs, count)
     try:
+        if displaced != watcher.writer:  # as it is if an interrupt came just before this `try`
+            watcher.displaced = displaced
         # A cancelled run changes nothing. So if the program's handler does not raise, start again.
         while status == _c.CANCELLED:
             watcher.running = (session,)
             status = lib.session_run(session, inputs, count)
     finally:
         watcher.running = None
-        signal.set_wakeup_fd(displaced)
+        signal.set_wakeup_fd(watcher.displaced)
     return status

@@ -40,6 +40,11 @@ def constructing() -> Iterator[None]:
         _construction.is_under_way = False
 
 
+def drew() -> None:
+    """An initialiser has drawn from a generator of its own."""
+    _construction.position = None
+
+
 def notice(storage: Storage) -> None:
     """To be called with what a parameter is about to hold."""
     if not _construction.is_under_way or not storage.is_made or storage.dtype.kind != "f":

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from netkiln import _unloaded
 from netkiln._arrays import Array
 from netkiln._errors import Error
 from netkiln._storage import Storage
@@ -204,6 +205,7 @@ def initializer(init: Any, shape: Any = None, dtype: DTypeLike = np.float32) -> 
         array = np.zeros(dims, dtype)
         if seed:
             init._fill(array, np.random.default_rng(seed))
+            _unloaded.drew()
         else:
             init._initialize(array)
         return array

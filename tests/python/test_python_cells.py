@@ -124,16 +124,18 @@ def test_export_refuses_random_parameters(tmp_path):
             self.table = Parameter(Tensor(np.arange(4, dtype=np.float32)))
             self.fc = nn.Dense(4, 4, bias_init="zeros")
             self.fc.weight.set_data(Tensor(np.random.normal(size=(4, 4)), nk.float32))
+            self.scaled = Parameter(initializer("normal", 4) * 2)
+            self.copied = Parameter(initializer("normal", 4).asnumpy())
 
         def construct(self, x):
-            return self.fc(x) + self.table
+            return self.fc(x) + self.table + self.scaled + self.copied
 
     path, net = tmp_path / "net.onnx", Small()
     with pytest.warns(UserWarning, match="fc.weight, fc.bias"):
         nk.load_param_into_net(net, {k: v for k, v in SMALL.items() if "fc" not in k})
     with pytest.raises(nk.Error, match=r"values: fc.weight, fc.bias\. .*allow_unloaded"):
         nk.export(net, path, inputs=X)
-    with pytest.raises(nk.Error, match=r"values: fc.weight\. "):
+    with pytest.raises(nk.Error, match=r"values: fc.weight, scaled, copied\. "):
         nk.export(Drawn(), path, inputs=X[0, 0])
     assert not path.exists()
     assert nk.export(net, path, inputs=X, allow_unloaded=True)["verified"]

@@ -6,7 +6,10 @@ It is recorded once and run on every input, so a branch or loop frozen at one of
 import collections
 import functools
 import inspect
+import os
 import pickle
+import random
+import runpy
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -369,3 +372,55 @@ def test_code_without_source_is_never_frozen():
     assert_same(nk.jit(plain)(INPUTS[0][0]), [2, 3, 4])
     with pytest.raises(nk.CaptureError, match=r"<string>:1: .*source"):
         nk.jit(branching)(INPUTS[0][0])
+
+
+def test_an_edited_source_is_refused(tmp_path):
+    path = tmp_path / "edited.py"
+    path.write_text("def f(x):\n    return x + 1\n")
+    function = runpy.run_path(path)["f"]
+    path.write_text("def f(x):\n    return x - 1\n")
+    with pytest.raises(nk.CaptureError, match=r"edited.py:1: 'f' has been edited"):
+        nk.jit(function)(INPUTS[0][0])
+
+
+def random_block(pick, depth, in_loop):
+    """Statements on the integers a, b and c. Every loop ends, and every value stays small."""
+
+    def number():
+        return f"({pick('abc')} {pick('+-*')} {pick('abc123')}) % 7"
+
+    def test():
+        simple = f"{pick('abc')} {pick(['<', '>=', '==', '!='])} {pick('abc135')}"
+        return pick([simple, simple, f"{simple} {pick(['and', 'or', 'and not'])} {number()}"])
+
+    def block(is_loop=in_loop):
+        return ["    " + line for line in random_block(pick, depth - 1, is_loop)]
+
+    lines = []
+    for _ in range(pick([1, 2, 3])):
+        kind = pick(["set", "if", "if", "while", "for"] if depth else ["set"])
+        if kind == "set":
+            lines.append(f"{pick('abc')} = {pick([number(), number(), pick('012')])}")
+            continue
+        count = f"i{depth}"
+        if kind == "if":
+            lines += [f"if {test()}:", *block()]
+        elif kind == "for":
+            lines += [f"for {count} in range({pick(['a', 'b', '2', '7'])}):", *block(True)]
+        else:
+            lines += [f"{count} = 0", f"while {count} < 2 and ({test()}):", f"    {count} += 1"]
+            lines += block(True)
+        if pick([False, False, True]):
+            lines += ["else:", *block()]
+    jumps = ["return a, b + c", *["break", "continue"] * in_loop]
+    return lines + pick([[], [], [f"if {test()}: {pick(jumps)}"], [pick(jumps)]])
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("KILN_RANDOM_PROGRAMS", "12"))))
+def test_random_programs(seed, tmp_path):
+    lines = ["def f(a, b):", "c = 3", *random_block(random.Random(seed).choice, 2, False)]
+    (tmp_path / "f.py").write_text("\n    ".join([*lines, "return a + c, b"]))
+    function = runpy.run_path(tmp_path / "f.py")["f"]
+    compiled = nk.jit(function)
+    for a, b in [(0, 0), (1, 5), (2, 2), (3, 1), (4, 6), (5, 3), (6, 0)]:
+        assert_same(compiled(Tensor(a), Tensor(b)), function(a, b))
