@@ -42,10 +42,10 @@ typedef enum kn_attr_kind {
 typedef struct kn_attr {
     const char *name; /* NULL ends a list */
     kn_attr_kind kind;
-    size_t offset;              /* in kn_attrs */
-    const char *const *choices; /* ends with NULL */
     bool required;
     bool internal; /* files do not carry it: it follows from a node's outputs, for example */
+    size_t offset; /* in kn_attrs */
+    const char *const *choices; /* ends with NULL */
 } kn_attr;
 
 #endif

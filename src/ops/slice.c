@@ -255,7 +255,7 @@ typedef struct padder {
 
 /* The kept element, of `count`, that shows at `index`, which is outside them. */
 static int64_t mirrored(int64_t mode, int64_t index, int64_t count) {
-    if (mode == KN_PAD_MODE_EDGE || count == 1)
+    if (mode == KN_PAD_MODE_EDGE || count <= 1)
         return index < 0 ? 0 : count - 1;
     int64_t period = mode == KN_PAD_MODE_WRAP ? count : 2 * (count - 1);
     index = (index % period + period) % period;

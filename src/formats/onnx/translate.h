@@ -48,7 +48,7 @@ typedef struct kn_onnx_reading {
 extern const kn_onnx_reading kn_onnx_tensor_readings[], kn_onnx_layer_readings[];
 
 /* Adds the draft as one node of `op`, and fills its outputs. */
-kiln_status kn_onnx_add(kn_onnx_draft *draft);
+kiln_status kn_onnx_add(kn_onnx_draft *self);
 /* NULL for an input that is left out. */
 static inline kn_value *kn_onnx_input(const kn_onnx_draft *draft, int index) {
     return index < draft->input_count ? draft->inputs[index] : NULL;
