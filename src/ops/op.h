@@ -56,7 +56,8 @@ typedef struct kn_op {
      * and the values of all inputs, the outputs' types come out static. */
     kiln_status (*infer)(const kn_call *call);
     /* The plain kernel, and the oracle for all others: it favours clarity, sums in double precision
-     * and allocates nothing. It fails only for bad values, such as an index out of range. */
+     * and allocates nothing, except for a few that need working memory, such as Resize and LSTM.
+     * Short of that, it fails only for bad values, such as an index out of range. */
     kiln_status (*reference)(const kn_call *call);
     /* Floating-point operations for static types, a multiply-add counting as two. NULL for
      * operators that spend their time on moving data. */
