@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "base/util.h"
+#include "formats/air/schema.h"
 #include "formats/onnx/schema.h"
 #include "formats/weights/npy.h"
 #include "formats/wire/tar.h"
@@ -218,10 +219,27 @@ bool kn_is_mindspore_encrypted(const kn_file *file) {
            file->data[0] <= 0xDA;
 }
 
+/* Perhaps a name and versions, and then a graph that begins with its name or with an operator. */
+bool kn_is_air(const kn_file *file) {
+    static const uint32_t header[] = {AIR_MODEL_NAME, AIR_MODEL_VERSION, AIR_MODEL_CUSTOM_VERSION};
+    kn_pb_reader model = {kn_file_bytes(file)};
+    bool is_graph = next_is(&model, AIR_MODEL_GRAPH);
+    for (size_t i = 0; i < KN_COUNT_OF(header); i++)
+        if (model.tag == header[i])
+            is_graph = next_is(&model, AIR_MODEL_GRAPH);
+    kn_pb_reader graph = {model.bytes};
+    if (!is_graph || !next_is(&graph, AIR_GRAPH_NAME))
+        return is_graph && graph.tag == AIR_GRAPH_OP;
+    return is_text(graph.bytes) &&
+           (graph.rest.size == 0 || next_is(&graph, AIR_GRAPH_OP) || graph.tag == AIR_GRAPH_INPUT ||
+            graph.tag == AIR_GRAPH_OUTPUT);
+}
+
 /* Either JSON, or a list of blocks of which the first has index 0 and parent -1. */
 bool kn_is_paddle_program(const kn_file *file) {
-    if (STARTS_WITH(file, "{\"base_code\":{\"magic\":\"pir\""))
-        return true;
+    static const char key[] = "\"base_code\"";
+    if (kn_is_json(file))
+        return memmem(file->data, KN_MIN(file->size, 32), key, sizeof key - 1) != NULL;
     kn_pb_reader program = {kn_file_bytes(file)};
     if (!next_is(&program, KN_PB_BYTES(1)))
         return false;

@@ -33,6 +33,7 @@ bool kn_is_mindir(const kn_file *file);
 bool kn_is_mindspore_checkpoint(const kn_file *file);
 bool kn_is_mindspore_strategy(const kn_file *file);
 bool kn_is_mindspore_encrypted(const kn_file *file);
+bool kn_is_air(const kn_file *file);
 bool kn_is_paddle_program(const kn_file *file);
 bool kn_is_paddle_parameters(const kn_file *file);
 

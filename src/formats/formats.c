@@ -1,6 +1,7 @@
 #include "formats/formats.h"
 
 #include "base/util.h"
+#include "formats/air/air.h"
 #include "formats/detect.h"
 #include "formats/shards.h"
 #include "formats/weights/weights.h"
@@ -54,6 +55,7 @@ static const kn_format *const formats[] = {
     &kn_mindir_format,
     &kn_paddle_format,
     &kn_pdiparams_format,
+    &kn_air_format,
     FORMAT("ckpt", "a MindSpore checkpoint", .extension = ".ckpt",
            .matches = kn_is_mindspore_checkpoint, .read_weights = kn_ckpt_read,
            .write_weights = kn_ckpt_write),
