@@ -13,6 +13,7 @@
 #define CONFIG_NAME "config.json"
 
 #define INDEX_EXTENSION ".index.json"
+#define PADDLE_WEIGHTS ".pdiparams"
 
 /* In order of preference. */
 static const char *const usual_names[] = {"model.safetensors",
@@ -23,6 +24,9 @@ static const char *const usual_names[] = {"model.safetensors",
                                           "pytorch_model.bin" INDEX_EXTENSION,
                                           NULL};
 static const char *const graph_names[] = {"model.onnx", "onnx/model.onnx", NULL};
+
+/* Of the graph beside a Paddle model's weights, in order of preference. */
+static const char *const paddle_graphs[] = {".json", ".pdmodel", NULL};
 
 typedef KN_VECTOR(const char *) candidates;
 
@@ -35,7 +39,14 @@ static bool is_training_file(const char *path) {
     for (const char *const *name = names; *name; name++)
         if (strcmp(slash ? slash + 1 : path, *name) == 0)
             return true;
-    return kn_path_has_extension(path, ".pdopt") || kn_path_has_extension(path, ".pdstates");
+    return kn_path_has_extension(path, ".pdopt") || kn_path_has_extension(path, ".pdstates") ||
+           kn_path_has_extension(path, PADDLE_WEIGHTS ".info");
+}
+
+/* `path` ends in an extension. */
+static const char *with_extension(kn_opening *opening, const char *path, const char *extension) {
+    return kn_arena_printf(&opening->arena, "%.*s%s", (int)(strrchr(path, '.') - path), path,
+                           extension);
 }
 
 static int compare_paths(const void *a, const void *b) {
@@ -99,11 +110,22 @@ static kiln_status fetch_graph_instead(kn_opening *opening, kn_hub_repo *repo) {
 static bool is_named_as_model(const char *name) {
     static const char *const extensions[] = {".safetensors", ".ckpt",         ".pdparams", ".pth",
                                              ".pt",          ".bin",          ".pth.tar",  ".npz",
-                                             ".onnx",        INDEX_EXTENSION, NULL};
+                                             ".onnx",        INDEX_EXTENSION, PADDLE_WEIGHTS, NULL};
     for (const char *const *extension = extensions; *extension; extension++)
         if (kn_path_has_extension(name, *extension))
             return !strchr(name, '/') && !is_training_file(name);
     return false;
+}
+
+/* Without one, the weights are left to be refused. */
+static kiln_status fetch_paddle_graph(kn_opening *opening, kn_hub_repo *repo, const char *weights) {
+    const char *graph = NULL;
+    for (const char *const *extension = paddle_graphs; *extension && !graph; extension++) {
+        const char *name = with_extension(opening, weights, *extension);
+        KN_TRY(name ? kn_hub_fetch(repo, name, &graph) : KILN_ERROR_MEMORY);
+    }
+    opening->path = graph ? graph : opening->path;
+    return KILN_OK;
 }
 
 /* This thread's message says which names were looked for in vain. */
@@ -120,6 +142,8 @@ static kiln_status fetch_only_model(kn_opening *opening, kn_hub_repo *repo) {
     KN_TRY(choose_only(opening, &found, "download one of them and name the file", &only));
     if (only)
         KN_TRY(kn_hub_fetch(repo, only, &opening->path));
+    if (only && opening->path && kn_path_has_extension(only, PADDLE_WEIGHTS))
+        KN_TRY(fetch_paddle_graph(opening, repo, only));
     KN_REQUIRE(opening->path, KILN_ERROR_DOWNLOAD, "%s", absence);
     return KILN_OK;
 }
@@ -169,6 +193,24 @@ static const char *in_folder(kn_opening *opening, const char *name) {
                            folder[strlen(folder) - 1] == '/' ? "" : "/", name);
 }
 
+/* The Paddle graph that has the same name as `path` but for the extension; NULL if there is none.
+ */
+static kiln_status find_paddle_graph(kn_opening *opening, const char *path, const char **graph) {
+    *graph = NULL;
+    for (const char *const *extension = paddle_graphs; *extension && !*graph; extension++) {
+        const char *other = with_extension(opening, path, *extension);
+        kn_file *file;
+        kiln_status status = other ? kn_file_map(other, &file) : KILN_ERROR_MEMORY;
+        if (status == KILN_ERROR_MEMORY)
+            return status;
+        if (status != KILN_OK)
+            continue;
+        *graph = kn_format_of(file) == &kn_paddle_format ? other : NULL;
+        kn_file_release(file);
+    }
+    return KILN_OK;
+}
+
 typedef struct survey {
     candidates readable;
     const char *unreadable; /* a file that netkiln knows, and has advice on */
@@ -182,6 +224,11 @@ static kiln_status survey_file(kn_opening *opening, const char *name, survey *fo
         return status == KILN_ERROR_MEMORY ? status : KILN_OK; /* such as a subfolder */
     const kn_format *format = kn_format_of(file);
     kn_file_release(file);
+    const char *twin = NULL; /* One model may be there in both of Paddle's encodings. */
+    if (kn_path_has_extension(path, ".pdmodel"))
+        KN_TRY(find_paddle_graph(opening, path, &twin));
+    if (twin && strcmp(twin, path) != 0)
+        return KILN_OK;
     if ((format->read_graph || format->read_weights) && strcmp(format->name, "npy") != 0)
         return KN_PUSH(&opening->arena, &found->readable, path);
     bool is_clue = format->advice && !format->is_image && strcmp(name, CONFIG_NAME) != 0;
@@ -245,6 +292,8 @@ kiln_status kn_locate(kn_opening *opening) {
     opening->config_path = exists(config) ? config : NULL;
     if (is_folder)
         return locate_in_folder(opening);
-    opening->path = source;
+    if (kn_path_has_extension(source, PADDLE_WEIGHTS) && exists(source))
+        KN_TRY(find_paddle_graph(opening, source, &opening->path));
+    opening->path = opening->path ? opening->path : source;
     return KILN_OK;
 }
