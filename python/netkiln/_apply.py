@@ -3,6 +3,7 @@
 import ctypes
 import json
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,20 +21,34 @@ _Make = Callable[[Handle, list[int]], int | None]
 
 
 class _Eager(threading.local):
-    net: Handle | None = None
-    made_for: tuple[str, int] | None = None
+    """A net keeps every weight that it has packed, so it is replaced once most are out of use."""
+
+    def __init__(self) -> None:
+        self._net: Handle | None = None
+        self._made_for: tuple[str, int] | None = None
+        self._weights: weakref.WeakSet[Storage] = weakref.WeakSet()
+        self._bytes = self._bytes_when_checked = 0
+
+    def net(self) -> Handle:
+        if self._bytes > self._bytes_when_checked + (16 << 20):
+            self._bytes_when_checked = self._bytes
+            if self._bytes > 2 * sum(weight.array().nbytes for weight in self._weights):
+                self._net = None
+        wanted = (settings["device"], settings["threads"])
+        if not self._net or self._made_for != wanted:
+            options = _c.NetOptions(eager=ctypes.pointer(_c.plan_options(*wanted, "eager")))
+            self._net = _c.create(lib.net_create, lib.net_free, ctypes.byref(options))
+            self._made_for, self._weights = wanted, weakref.WeakSet()
+            self._bytes = self._bytes_when_checked = 0
+        return self._net
+
+    def count(self, storage: Storage) -> None:
+        if storage.is_weight and storage not in self._weights:
+            self._weights.add(storage)
+            self._bytes += storage.array().nbytes
 
 
 _eager = _Eager()
-
-
-def _eager_net() -> Handle:
-    wanted = (settings["device"], settings["threads"])
-    if not _eager.net or _eager.made_for != wanted:
-        options = _c.NetOptions(eager=ctypes.pointer(_c.plan_options(*wanted, "eager")))
-        _eager.net = _c.create(lib.net_create, lib.net_free, ctypes.byref(options))
-        _eager.made_for = wanted
-    return _eager.net
 
 
 def items_of(value: int) -> list[int]:
@@ -45,7 +60,7 @@ def _compute(make: _Make, inputs: Sequence[Tensor | None]) -> list[Tensor]:
     # An initialiser may itself compute, so all are run before the net is in use.
     storages = [None if x is None else x._storage() for x in inputs]
     handles = [storage and storage.handle() for storage in storages]
-    net = _eager_net()
+    net = _eager.net()
     try:
         values = []
         for place, (storage, handle) in enumerate(zip(storages, handles, strict=True)):
@@ -54,6 +69,7 @@ def _compute(make: _Make, inputs: Sequence[Tensor | None]) -> list[Tensor]:
             else:
                 # A constant is packed once. A call of nothing else would get the plain kernels.
                 is_constant = place > 0 and (storage.is_weight or storage.dtype == np.int64)
+                _eager.count(storage)
                 values.append((lib.constant if is_constant else lib.feed)(net, handle))
         result = make(net, values)
         _c.check(lib.net_status(net))

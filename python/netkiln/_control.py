@@ -4,7 +4,7 @@ import contextlib
 import functools
 import operator
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -24,6 +24,8 @@ Block = Callable[[], Any]
 # Trips of a Python `for`, once a tensor may have stopped it.
 _FEW_TRIPS = 4
 _MOST_TRIPS = 1000
+
+_BUILTINS = (range, len, int, float, bool, min, max, map, all, any)
 
 
 def _is_symbolic(value: Any) -> bool:
@@ -194,9 +196,25 @@ def _extreme(builtin: Any, op: str, *values: Any, **options: Any) -> Any:
     return functools.reduce(functools.partial(_apply.elementwise, op), items)
 
 
+def _quantify(settling: bool, items: Iterable[Any]) -> Any:
+    """`any` or `all`, by the truth value that settles it. A tensor does not cut it short."""
+    unknown = []
+    for value in map(truth, items):
+        if _is_symbolic(value):
+            unknown.append(value)
+        elif value == settling:
+            return settling
+    join = functools.partial(_apply.elementwise, "Or" if settling else "And")
+    return functools.reduce(join, unknown) if unknown else not settling
+
+
 def _builtin(function: Any, *args: Any, **kwargs: Any) -> Any:
     if function in (min, max):
         return _extreme(function, function.__name__.title(), *args, **kwargs)
+    if function is map and args:
+        return map(callee(args[0]), *args[1:], **kwargs)
+    if function in (all, any) and len(args) == 1 and not kwargs:
+        return _quantify(function is any, args[0])
     if kwargs or not any(map(_is_symbolic, args)):
         return function(*args, **kwargs)
     if function is range:
@@ -207,7 +225,7 @@ def _builtin(function: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def callee(function: Any) -> Any:
-    if any(function is each for each in (range, len, int, float, bool, min, max)):
+    if any(function is each for each in _BUILTINS):
         return functools.partial(_builtin, function)
     return _convert.callee(function)
 

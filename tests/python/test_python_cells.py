@@ -4,6 +4,7 @@ import copy
 import operator
 import pickle
 import tracemalloc
+import weakref
 
 import numpy as np
 import onnx
@@ -161,6 +162,15 @@ def test_initial_values_are_made_on_first_need():
     }
     for name, deviation in deviations.items():
         assert initializer(name, (200, 200)).asnumpy().std() == pytest.approx(deviation, rel=0.02)
+
+
+def test_eager_mode_lets_go_of_dead_weights():
+    x, seen = np.ones((1, 1024), np.float32), []
+    for _ in range(24):
+        layer = nn.Dense(1024, 1024, "ones", "zeros")
+        assert layer(x)[0, 0] == 1024
+        seen.append(weakref.ref(layer.weight._storage().array()))
+    assert sum(weight() is not None for weight in seen) < 12
 
 
 def test_checkpoints(tmp_path):

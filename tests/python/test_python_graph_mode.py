@@ -181,6 +181,8 @@ def items_and_builtins(x, n):
     y = x * 1
     for i in range(min(int(n), len(x))):
         y[i] = max(y[i], 2) * float(i)
+    if all(item > 0 for item in x) or any([n == 1, False]):
+        y = sum(map(halve_above, [1, 2], [y, x]))
     return y
 
 
