@@ -8,7 +8,16 @@
 
 #include "table.h"
 
-typedef enum option_kind { FLAG, TEXT, LIST, NUMBER, MODE, WEIGHTS, PRECISION } option_kind;
+typedef enum option_kind {
+    FLAG,
+    TEXT,
+    LIST,
+    NUMBER,
+    MODE,
+    WEIGHTS,
+    PRECISION,
+    PICTURE
+} option_kind;
 
 typedef struct option {
     const char *name, *short_name;
@@ -19,7 +28,7 @@ typedef struct option {
     const char *help;
 } option;
 
-enum { OPENS = EXPORT | RUN | COMPARE | INSPECT | BENCH, EVERY = OPENS | ZOO };
+enum { OPENS = EXPORT | RUN | COMPARE | INSPECT | BENCH, EVERY = OPENS | ZOO, SEES = EXPORT | RUN };
 #define AT(member) offsetof(options, member)
 
 /* A name appears twice where two commands need different help for it. */
@@ -67,6 +76,18 @@ static const option known_options[] = {
     {"--shape", NULL, "[NAME=]DIMS", LIST, OPENS, AT(shapes),
      "an input's shape, as N,3,224,224; a word is dynamic"},
     {"--batch", NULL, "N", NUMBER, OPENS, AT(batch), "fix the first dimension of every input"},
+    {"--size", NULL, "HxW", PICTURE, SEES, AT(preprocessing), "the size that pictures enter at"},
+    {"--resize", NULL, "HxW", PICTURE, SEES, AT(preprocessing),
+     "resize to this, then take the middle"},
+    {"--fit", NULL, "HOW", PICTURE, SEES, AT(preprocessing), "stretch, cover or contain"},
+    {"--interpolation", NULL, "HOW", PICTURE, SEES, AT(preprocessing), "bilinear or bicubic"},
+    {"--color", NULL, "ORDER", PICTURE, SEES, AT(preprocessing), "rgb, bgr or gray"},
+    {"--mean", NULL, "M,M,M", PICTURE, SEES, AT(preprocessing),
+     "what to subtract from each channel"},
+    {"--std", NULL, "S,S,S", PICTURE, SEES, AT(preprocessing), "what to divide each channel by"},
+    {"--range", NULL, "1|255", PICTURE, SEES, AT(preprocessing),
+     "a white pixel, for those two (default: 1)"},
+    {"--labels", NULL, "FILE", TEXT, SEES, AT(labels), "class names, one on each line"},
     {"--device", NULL, "NAME", TEXT, RUN | BENCH, AT(device), "cpu (default), cuda or cuda:N"},
     {"--precision", NULL, "KIND", PRECISION, RUN | BENCH, AT(precision),
      "on a GPU: fp32 (default), tf32 or fp16"},
@@ -76,6 +97,7 @@ static const option known_options[] = {
      "threads (default: every CPU the process may use)"},
     {"--json", NULL, NULL, FLAG, EVERY & ~RUN, AT(json), "print one JSON document"},
     {"--json", NULL, NULL, FLAG, RUN, AT(json), "print one line of JSON for each input"},
+    {"--csv", NULL, NULL, FLAG, RUN, AT(csv), "print CSV: a line for each class or element"},
     {"--help", "-h", NULL, FLAG, EVERY, AT(help), "show this help"},
 };
 
@@ -203,6 +225,8 @@ static exit_status store(const option *row, const char *value, options *given) {
         return parse_precision(value, field);
     if (row->kind == LIST)
         append_word(field, value);
+    else if (row->kind == PICTURE)
+        append_word(field, formatted("%s=%s", row->name + strlen("--"), value));
     else
         *(const char **)field = value;
     return EXIT_DONE;
@@ -258,6 +282,9 @@ void free_options(options *given) {
     free(given->drop_prefixes.words);
     free(given->strip_prefixes.words);
     free(given->renames.words);
+    for (size_t i = 0; i < given->preprocessing.count; i++)
+        free((char *)given->preprocessing.words[i]);
+    free(given->preprocessing.words);
 }
 
 void print_command_help(const command *self) {

@@ -13,12 +13,13 @@ typedef struct word_list {
 /* Zero stands for an option that was not given. */
 typedef struct options {
     word_list operands, settings, shapes, drop_prefixes, strip_prefixes, renames;
-    const char *output, *arch, *expect, *device, *input, *tolerance, *trace, *sample;
+    word_list preprocessing; /* each KEY=VALUE; these strings are the list's own */
+    const char *output, *arch, *expect, *device, *input, *tolerance, *trace, *sample, *labels;
     int batch, opset, threads, top, runs;
     int mode;      /* a kiln_mode */
     int weights;   /* a kiln_weights */
     int precision; /* a kiln_precision */
-    bool no_verify, fp16, profile, one_shot, similarity, json, help;
+    bool no_verify, fp16, profile, one_shot, similarity, csv, json, help;
     bool layers, tensors, graph, dot, passes;
 } options;
 

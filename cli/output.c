@@ -150,34 +150,50 @@ static int terminal_width(void) {
     return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
 }
 
-void draw_progress(void *context, const char *file, uint64_t done, uint64_t total) {
-    (void)context;
-    static const char full[] = "====================";
+static bool is_time_to_draw(uint64_t done, uint64_t total) {
     static double drawn_ms;
     const char *terminal = getenv("TERM");
     if (!isatty(STDERR_FILENO) || (terminal && strcmp(terminal, "dumb") == 0))
-        return;
+        return false;
     if (total && done >= total) {
         erase_progress();
-        return;
+        return false;
     }
     if (progress_is_visible && now_ms() - drawn_ms < 100)
-        return;
+        return false;
     drawn_ms = now_ms();
+    return true;
+}
 
-    char *name = escaped(file), *line;
-    if (total) {
-        int width = (int)strlen(full);
-        double share = (double)done / (double)total;
-        line = formatted("%3d%% [%-*.*s] %s of %s  %s", (int)(100 * share), width,
-                         (int)(width * share), full, bytes_text((double)done).text,
-                         bytes_text((double)total).text, name);
-    } else {
-        line = formatted("%s  %s", bytes_text((double)done).text, name);
-    }
+/* Takes `words`. */
+static void draw_bar(uint64_t done, uint64_t total, char *words) {
+    static const char full[] = "====================";
+    int width = (int)strlen(full);
+    double share = total ? (double)done / (double)total : 0;
+    char *line = total ? formatted("%3d%% [%-*.*s] %s", (int)(100 * share), width,
+                                   (int)(width * share), full, words)
+                       : formatted("%s", words);
     /* A line that wrapped could not be redrawn in place. */
     fprintf(stderr, "\r%.*s\033[K", terminal_width() - 1, line);
     progress_is_visible = true;
     free(line);
+    free(words);
+}
+
+void draw_progress(void *context, const char *file, uint64_t done, uint64_t total) {
+    (void)context;
+    if (!is_time_to_draw(done, total))
+        return;
+    char *name = escaped(file);
+    draw_bar(done, total,
+             formatted("%s%s%s  %s", bytes_text((double)done).text, total ? " of " : "",
+                       total ? bytes_text((double)total).text : "", name));
     free(name);
+}
+
+void draw_count(size_t done, size_t total, double elapsed_ms) {
+    if (is_time_to_draw(done, total))
+        draw_bar(done, total,
+                 formatted("%zu of %zu inputs, %.1f a second", done, total,
+                           1e3 * (double)done / elapsed_ms));
 }

@@ -62,5 +62,7 @@ static inline exit_status check(kiln_status status) {
 
 /* Draws a download's progress where standard error is a terminal. Any other output erases it. */
 kiln_progress_fn draw_progress;
+/* The same for the inputs of `run`. */
+void draw_count(size_t done, size_t total, double elapsed_ms);
 
 #endif

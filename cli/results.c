@@ -135,7 +135,7 @@ exit_status describe_results(const engine *self, int top, json_t *document) {
     json_t *outputs = json_array();
     set_field(document, "outputs", outputs);
     for (size_t i = 0; i < kiln_model_output_count(self->model); i++) {
-        kiln_tensor *output = kiln_session_output(self->session, i), *doubles;
+        kiln_tensor *output = self->outputs[i], *doubles;
         TRY(check(kiln_tensor_cast(output, KILN_FLOAT64, &doubles)));
         const double *values = kiln_tensor_data(doubles);
         append_item(outputs, summarise(kiln_model_output(self->model, i)->name, output, values));

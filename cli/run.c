@@ -6,8 +6,10 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "inputs.h"
+#include "batch.h"
+#include "csv.h"
 #include "interrupt.h"
+#include "prefetch.h"
 #include "results.h"
 #include "similarity.h"
 #include "stack.h"
@@ -17,6 +19,8 @@
 typedef struct history {
     output_stack outputs;
     similarity embeddings;
+    batch together;
+    size_t failed;
 } history;
 
 /* Finds a mistyped -o before the work, which on a large folder is long. */
@@ -30,11 +34,25 @@ static exit_status check_destination(const char *path) {
     return error ? FAIL(EXIT_BAD_INPUT, "cannot write %s: %s", path, strerror(error)) : EXIT_DONE;
 }
 
-static exit_status run_one(engine *self, const input_file *file, const options *given,
-                           history *kept, json_t *document) {
-    TRY(load_input(self, file));
-    if (kiln_session_run(self->session, self->inputs, self->input_count) != KILN_OK)
+/* `row` is the input's place in the batch. */
+static exit_status compute(engine *self, const input_file *file, const batch *together,
+                           size_t row) {
+    if (together->pictures[row] && together->outputs[0])
+        return batch_select(together, row, self);
+    if (together->pictures[row]) {
+        engine_clear_inputs(self);
+        self->inputs[0] = kiln_tensor_retain(together->pictures[row]);
+    } else {
+        TRY(load_input(self, file));
+    }
+    if (engine_run(self) != KILN_OK)
         return FAIL(EXIT_BAD_INPUT, "%s: %s", file->path, kiln_last_error());
+    return EXIT_DONE;
+}
+
+static exit_status run_one(engine *self, const input_file *file, size_t row, const options *given,
+                           history *kept, json_t *document) {
+    TRY(compute(self, file, &kept->together, row));
     if (given->output)
         TRY(stack_push(&kept->outputs, self, file->path));
     if (given->similarity)
@@ -42,11 +60,11 @@ static exit_status run_one(engine *self, const input_file *file, const options *
     return describe_results(self, given->top, document);
 }
 
-static bool run_and_print(engine *self, const input_file *file, const options *given,
+static bool run_and_print(engine *self, const input_file *file, size_t row, const options *given,
                           history *kept) {
     json_t *document = must(json_pack("{so s[] sn sn sn}", "input", text_json(file->path),
                                       "outputs", "top", "similarity", "error"));
-    bool done = run_one(self, file, given, kept, document) == EXIT_DONE;
+    bool done = run_one(self, file, row, given, kept, document) == EXIT_DONE;
     if (!done)
         set_field(document, "error", text_json(last_error()));
     else if (given->top && json_is_null(json_object_get(document, "top")))
@@ -54,6 +72,8 @@ static bool run_and_print(engine *self, const input_file *file, const options *g
              file->path);
     if (given->json)
         print_json(json_incref(document));
+    else if (given->csv)
+        done = print_csv(self, document) == EXIT_DONE && done;
     else if (done)
         print_results(document);
     if (!given->json && done && json_is_number(json_object_get(document, "similarity")))
@@ -63,16 +83,41 @@ static bool run_and_print(engine *self, const input_file *file, const options *g
     return done;
 }
 
+static exit_status run_batches(engine *self, const input_list *list, prefetcher *decoded,
+                               const options *given, history *kept) {
+    batch *together = &kept->together;
+    double start_ms = now_ms();
+    for (size_t i = 0; i < list->count; i++) {
+        size_t row = i % together->size;
+        if (row == 0) {
+            batch_clear(together, self);
+            for (size_t next = 0; next < together->size && i + next < list->count; next++)
+                together->pictures[next] = prefetch_take(decoded);
+            batch_run(together, self);
+        }
+        kept->failed += !run_and_print(self, &list->files[i], row, given, kept);
+        if (!flush_output() || (given->similarity && !kept->embeddings.first))
+            return EXIT_BAD_INPUT;
+        draw_count(i + 1, list->count, now_ms() - start_ms);
+    }
+    return EXIT_DONE;
+}
+
 static exit_status run_all(engine *self, const input_list *list, const options *given,
                            history *kept) {
     if (given->similarity && list->count < 2)
         return FAIL(EXIT_BAD_USAGE, "--similarity needs two inputs or more");
-    size_t failed = 0;
-    for (size_t i = 0; i < list->count; i++) {
-        failed += !run_and_print(self, &list->files[i], given, kept);
-        if (!flush_output() || (given->similarity && !kept->embeddings.first))
-            return EXIT_BAD_INPUT;
-    }
+    if (given->csv)
+        print_csv_header();
+    size_t size = choose_batch(self, list->count);
+    int threads = list->count > 1 ? kiln_plan_threads(self->plan) : 0;
+    batch_open(&kept->together, self, size);
+    prefetcher *decoded = prefetch_start(self->model, list, threads, size + 2 * (size_t)threads);
+    exit_status status = run_batches(self, list, decoded, given, kept);
+    prefetch_stop(decoded);
+    batch_close(&kept->together, self);
+    TRY(status);
+    size_t failed = kept->failed;
     /* With rows missing, nobody could tell which row belongs to which input. */
     if (failed && list->count > 1)
         report_error("%zu of %zu inputs failed%s%s", failed, list->count,
@@ -87,6 +132,9 @@ static exit_status run_all(engine *self, const input_list *list, const options *
 }
 
 static exit_status run(const options *given) {
+    if (given->csv && (given->json || given->similarity))
+        return FAIL(EXIT_BAD_USAGE, "--csv does not go with %s",
+                    given->json ? "--json" : "--similarity");
     if (given->output)
         TRY(check_destination(given->output));
     engine self;
@@ -115,6 +163,7 @@ const command run_command = {
                    "reported, the rest still run, and the exit status is 1.",
     .examples = "netkiln run resnet18.onnx cat.jpg\n"
                 "netkiln run resnet18.onnx photos/ --top 1 --json\n"
+                "netkiln run other.onnx photos/ --mean 0.5 --std 0.5 --labels names.txt --csv\n"
                 "netkiln run face.ckpt anna1.jpg anna2.jpg --similarity\n"
                 "netkiln run model.onnx inputs.npz -o outputs.npz",
     .fewest_operands = 2,

@@ -36,7 +36,7 @@ static exit_status measure(similarity *self, kiln_tensor *embedding, const char 
 exit_status measure_similarity(similarity *self, const engine *source, const char *path,
                                json_t *document) {
     kiln_tensor *embedding;
-    TRY(check(kiln_tensor_cast(kiln_session_output(source->session, 0), KILN_FLOAT64, &embedding)));
+    TRY(check(kiln_tensor_cast(source->outputs[0], KILN_FLOAT64, &embedding)));
     exit_status status = measure(self, embedding, path, document);
     kiln_tensor_release(embedding);
     return status;

@@ -12,14 +12,18 @@ kiln_open_options open_options(const options *given) {
                                .weights = (kiln_weights)given->weights,
                                .drop_prefixes = given->drop_prefixes.words,
                                .strip_prefixes = given->strip_prefixes.words,
-                               .renames = given->renames.words};
+                               .renames = given->renames.words,
+                               .preprocessing = given->preprocessing.words,
+                               .labels = given->labels};
 }
 
 engine engine_of(kiln_model *model) {
-    size_t count = kiln_model_input_count(model);
+    size_t count = kiln_model_input_count(model), outputs = kiln_model_output_count(model);
     return (engine){.model = model,
                     .inputs = must(calloc(count + 1, sizeof(kiln_tensor *))),
-                    .input_count = count};
+                    .input_count = count,
+                    .outputs = must(calloc(outputs + 1, sizeof(kiln_tensor *))),
+                    .output_count = outputs};
 }
 
 exit_status engine_open(engine *self, const options *given, size_t expected_runs) {
@@ -38,16 +42,34 @@ exit_status engine_open(engine *self, const options *given, size_t expected_runs
     return check(kiln_session_create(self->plan, &self->session));
 }
 
-void engine_clear_inputs(engine *self) {
-    for (size_t i = 0; i < self->input_count; i++) {
-        kiln_tensor_release(self->inputs[i]);
-        self->inputs[i] = NULL;
+void release_tensors(kiln_tensor **tensors, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        kiln_tensor_release(tensors[i]);
+        tensors[i] = NULL;
     }
+}
+
+void engine_clear_inputs(engine *self) {
+    release_tensors(self->inputs, self->input_count);
+}
+
+void engine_clear_outputs(engine *self) {
+    release_tensors(self->outputs, self->output_count);
+}
+
+kiln_status engine_run(engine *self) {
+    engine_clear_outputs(self);
+    kiln_status status = kiln_session_run(self->session, self->inputs, self->input_count);
+    for (size_t i = 0; i < self->output_count; i++)
+        self->outputs[i] = kiln_tensor_retain(kiln_session_output(self->session, i));
+    return status;
 }
 
 void engine_close(engine *self) {
     engine_clear_inputs(self);
+    engine_clear_outputs(self);
     free(self->inputs);
+    free(self->outputs);
     kiln_session_free(self->session);
     kiln_plan_release(self->plan);
     kiln_model_free(self->model);

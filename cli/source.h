@@ -13,6 +13,9 @@ typedef struct engine {
     /* One slot for each of the model's inputs; the engine releases what is in them. */
     kiln_tensor **inputs;
     size_t input_count;
+    /* And likewise for the outputs of the input that `run` has come to. */
+    kiln_tensor **outputs;
+    size_t output_count;
 } engine;
 
 /* An engine that holds inputs but has no session. It takes the model, which may be NULL. */
@@ -21,6 +24,12 @@ engine engine_of(kiln_model *model);
  * engine after a failure too. */
 exit_status engine_open(engine *self, const options *given, size_t expected_runs);
 void engine_clear_inputs(engine *self);
+void engine_clear_outputs(engine *self);
+/* Runs on the inputs, and keeps the outputs. */
+kiln_status engine_run(engine *self);
 void engine_close(engine *self);
+
+/* Leaves NULLs. */
+void release_tensors(kiln_tensor **tensors, size_t count);
 
 #endif

@@ -15,7 +15,7 @@ static bool agree_after_batch(const kiln_tensor *a, const kiln_tensor *b) {
 exit_status stack_push(output_stack *self, const engine *source, const char *input) {
     self->outputs = kiln_model_output_count(source->model);
     for (size_t i = 0; self->runs && i < self->outputs; i++)
-        if (!agree_after_batch(self->tensors[i], kiln_session_output(source->session, i)))
+        if (!agree_after_batch(self->tensors[i], source->outputs[i]))
             return FAIL(EXIT_BAD_INPUT,
                         "%s: output '%s' has another shape than for the first input, so -o cannot "
                         "stack them; run the inputs one at a time",
@@ -26,7 +26,7 @@ exit_status stack_push(output_stack *self, const engine *source, const char *inp
         self->tensors = must(reallocarray(self->tensors, self->capacity, sizeof *self->tensors));
     }
     for (size_t i = 0; i < self->outputs; i++)
-        self->tensors[used + i] = kiln_tensor_retain(kiln_session_output(source->session, i));
+        self->tensors[used + i] = kiln_tensor_retain(source->outputs[i]);
     return EXIT_DONE;
 }
 

@@ -36,6 +36,11 @@ typedef struct kiln_open_options {
     const char *const *drop_prefixes;
     const char *const *strip_prefixes;
     const char *const *renames;
+    /* How pictures become the input, in place of what the model carries: each "KEY=VALUE", with the
+     * keys of docs/images.md. The list ends with NULL. */
+    const char *const *preprocessing;
+    /* A file of class names: one on each line, or a .json file with an array of them. */
+    const char *labels;
 } kiln_open_options;
 
 /* `source` is a model file, a checkpoint, a folder holding one, "hf:OWNER/NAME[@REVISION]", or

@@ -1,5 +1,6 @@
 #include "model/model.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/json.h"
@@ -179,7 +180,8 @@ kiln_status kiln_model_read_image(const kiln_model *model, const char *path, kil
     const char *text = kn_graph_metadata(model->graph, KN_PREPROCESS_KEY);
     KN_REQUIRE(text, KILN_ERROR_UNSUPPORTED,
                "%s: the model carries no preprocessing, so netkiln cannot tell how a picture "
-               "becomes its input; prepare the tensor yourself and give it as a .npy file",
+               "becomes its input; say how with --mean, --std and --size, or give the tensor as a "
+               ".npy file",
                path);
     KN_REQUIRE(kiln_model_input_count(model) == 1, KILN_ERROR_UNSUPPORTED,
                "%s: a picture can be only one input, and the model has %zu", path,
@@ -189,8 +191,11 @@ kiln_status kiln_model_read_image(const kiln_model *model, const char *path, kil
     kiln_tensor *picture;
     KN_TRY(kn_preprocess_file(&preprocess, path, &picture));
     kiln_dtype wanted = model->inputs[0].dtype;
-    kiln_status status =
-        kiln_tensor_cast(picture, kn_dtype_is_float(wanted) ? wanted : KILN_FLOAT32, tensor);
+    float *elements = picture->data;
+    for (size_t i = 0; wanted == KILN_UINT8 && i < kn_type_count(&picture->type); i++)
+        elements[i] = roundf(elements[i]);
+    bool is_taken = kn_dtype_is_float(wanted) || wanted == KILN_UINT8;
+    kiln_status status = kiln_tensor_cast(picture, is_taken ? wanted : KILN_FLOAT32, tensor);
     kiln_tensor_release(picture);
     return status;
 }

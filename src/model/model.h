@@ -32,6 +32,8 @@ kiln_status kn_model_weights(const kiln_model *model, kn_arena *arena, const kil
 
 /* Applies the options `shapes` and `batch` to a model that is not yet sealed. */
 kiln_status kn_model_reshape(kiln_model *model, const kiln_open_options *options);
+/* And likewise `preprocessing` and `labels`. */
+kiln_status kn_model_annotate(kiln_model *model, const kiln_open_options *options);
 
 /* Takes a kiln_dict; the parameter's type lets it serve as a cleanup. */
 void kn_dict_cleanup(void *dict);

@@ -140,7 +140,8 @@ static kiln_status adapt_preprocessing(kiln_model *model) {
         return status == KILN_ERROR_MEMORY ? status : KILN_OK;
     kn_preprocess adapted = old;
     const int64_t *dims = graph->inputs.items[0]->type.dims;
-    KN_TRY(kn_preprocess_adapt(&adapted, dims[2], dims[3]));
+    int height_axis = old.is_channels_last ? 1 : 2;
+    KN_TRY(kn_preprocess_adapt(&adapted, dims[height_axis], dims[height_axis + 1]));
     if (adapted.height == old.height && adapted.width == old.width)
         return KILN_OK;
     KN_TRY(KN_NOTE(&model->notes, "pictures are prepared at %dx%d in place of %dx%d",

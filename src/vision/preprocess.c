@@ -9,11 +9,11 @@
  * so a new key that changes the tensor needs a new version. */
 #define FORMAT_VERSION 1
 
-static const char *const colors[] = {"RGB", "gray", NULL};
-static const char *const layouts[] = {"NCHW", NULL};
-static const char *const interpolations[] = {
+const char *const kn_color_names[] = {[KN_RGB] = "RGB", [KN_GRAY] = "gray", [KN_BGR] = "BGR", NULL};
+static const char *const layouts[] = {"NCHW", "NHWC", NULL};
+const char *const kn_interpolation_names[] = {
     [KN_BILINEAR] = "bilinear", [KN_BICUBIC] = "bicubic", NULL};
-static const char *const fits[] = {
+const char *const kn_fit_names[] = {
     [KN_CROP_CENTER] = "cover", [KN_CROP_SQUASH] = "stretch", [KN_CROP_BORDER] = "contain", NULL};
 static const char *const timm_crop_modes[] = {
     [KN_CROP_CENTER] = "center", [KN_CROP_SQUASH] = "squash", [KN_CROP_BORDER] = "border", NULL};
@@ -121,7 +121,7 @@ kiln_status kn_preprocess_from_timm(const json_t *config, kn_preprocess *preproc
     if (timm_sets(config, "input_size"))
         KN_TRY(read_timm_size(json_object_get(config, "input_size"), &read));
     if (timm_sets(config, "interpolation"))
-        KN_TRY(read_choice(config, "interpolation", interpolations, &interpolation));
+        KN_TRY(read_choice(config, "interpolation", kn_interpolation_names, &interpolation));
     if (timm_sets(config, "crop_mode"))
         KN_TRY(read_choice(config, "crop_mode", timm_crop_modes, &crop_mode));
     if (timm_sets(config, "crop_pct"))
@@ -153,19 +153,19 @@ kiln_status kn_preprocess_to_json(const kn_preprocess *preprocess, char **text) 
     /* clang-format off */
     json_t *root = json_pack("{si ss s{si si ss ss} s{si si} si so so ss}",
         "version", FORMAT_VERSION,
-        "color", colors[preprocess->channels == 1],
+        "color", kn_color_names[kn_preprocess_color(preprocess)],
         "resize",
             "height", preprocess->resize_height,
             "width", preprocess->resize_width,
-            "fit", fits[preprocess->crop_mode],
-            "interpolation", interpolations[preprocess->interpolation],
+            "fit", kn_fit_names[preprocess->crop_mode],
+            "interpolation", kn_interpolation_names[preprocess->interpolation],
         "center_crop",
             "height", preprocess->height,
             "width", preprocess->width,
         "divide_by", 255,
         "mean", channel_list(preprocess->mean, preprocess->channels),
         "std", channel_list(preprocess->std, preprocess->channels),
-        "layout", layouts[0]);
+        "layout", layouts[preprocess->is_channels_last]);
     /* clang-format on */
     if (preprocess->crop_pct > 0 &&
         json_object_set_new(root, "crop_pct", json_real(preprocess->crop_pct)) != 0) {
@@ -191,16 +191,17 @@ static kiln_status read_document(kn_arena *arena, const char *text, kn_preproces
     KN_TRY(read_version(root));
 
     kn_preprocess read = {0};
-    int grey, fit, interpolation, layout;
+    int color, fit, interpolation, layout;
     const json_t *resize = json_object_get(root, "resize");
     const json_t *crop = json_object_get(root, "center_crop");
-    KN_TRY(read_choice(root, "color", colors, &grey));
-    read.channels = grey ? 1 : 3;
+    KN_TRY(read_choice(root, "color", kn_color_names, &color));
+    read.channels = color == KN_GRAY ? 1 : 3;
+    read.is_bgr = color == KN_BGR;
     KN_TRY(read_side(json_object_get(resize, "height"), "resize.height", &read.resize_height));
     KN_TRY(read_side(json_object_get(resize, "width"), "resize.width", &read.resize_width));
-    KN_TRY(read_choice(resize, "fit", fits, &fit));
+    KN_TRY(read_choice(resize, "fit", kn_fit_names, &fit));
     read.crop_mode = (kn_crop_mode)fit;
-    KN_TRY(read_choice(resize, "interpolation", interpolations, &interpolation));
+    KN_TRY(read_choice(resize, "interpolation", kn_interpolation_names, &interpolation));
     read.interpolation = (kn_interpolation)interpolation;
     KN_TRY(read_side(json_object_get(crop, "height"), "center_crop.height", &read.height));
     KN_TRY(read_side(json_object_get(crop, "width"), "center_crop.width", &read.width));
@@ -209,6 +210,7 @@ static kiln_status read_document(kn_arena *arena, const char *text, kn_preproces
     KN_TRY(read_channels(root, "mean", read.channels, read.mean));
     KN_TRY(read_std(root, &read));
     KN_TRY(read_choice(root, "layout", layouts, &layout));
+    read.is_channels_last = layout;
     if (json_object_get(root, "crop_pct"))
         KN_TRY(read_crop_pct(root, &read.crop_pct));
     *preprocess = read;

@@ -59,7 +59,9 @@ static void write_plane(const kn_preprocess *preprocess, const kn_image *crop, i
     size_t stride = crop->width * crop->channels;
     size_t x_step = crop->orientation.transpose ? stride : crop->channels;
     size_t y_step = crop->orientation.transpose ? crop->channels : stride;
-    const uint8_t *source = crop->pixels + (crop->channels == 1 ? 0 : channel);
+    const uint8_t *source = crop->pixels + (crop->channels == 1  ? 0
+                                            : preprocess->is_bgr ? 2 - channel
+                                                                 : channel);
     float *target = plane + (height - rows) / 2 * width + (width - columns) / 2;
     for (size_t y = 0; y < rows; y++)
         for (size_t x = 0; x < columns; x++)
@@ -74,7 +76,15 @@ static kiln_status make_tensor(const kn_preprocess *preprocess, const kn_image *
     size_t plane_size = (size_t)preprocess->height * (size_t)preprocess->width;
     for (int c = 0; c < preprocess->channels; c++)
         write_plane(preprocess, crop, c, (float *)(*tensor)->data + (size_t)c * plane_size);
-    return KILN_OK;
+    if (!preprocess->is_channels_last)
+        return KILN_OK;
+    kiln_tensor *planes = *tensor;
+    type = (kn_type){
+        KILN_FLOAT32, 4, {1, preprocess->height, preprocess->width, preprocess->channels}};
+    int64_t strides[] = {0, preprocess->width, 1, (int64_t)plane_size};
+    kiln_status status = kn_tensor_gather(&type, planes->data, strides, tensor);
+    kiln_tensor_release(planes);
+    return status;
 }
 
 static kiln_status transform(const kn_preprocess *preprocess, kn_image *image,
