@@ -29,6 +29,7 @@ static kiln_status resolve(const kn_call *call, kn_type *y, kn_window *window) {
     if (block.dynamic)
         return KILN_OK;
     kn_window_attrs attrs = call->attrs->window;
+    attrs.group = 1; /* blocks fit as a convolution's windows do */
     attrs.kernel_shape.count = block.count;
     memcpy(attrs.kernel_shape.at, block.at, sizeof block.at);
     KN_TRY(kn_window_resolve(&attrs, y, block.at, window));
@@ -69,6 +70,7 @@ static kiln_status reference_col2im(const kn_call *call) {
     kn_type y;
     kn_window window = {0};
     KN_TRY(resolve(call, &y, &window));
+    KN_REQUIRE(y.dims[1] > 0, KILN_ERROR_ARGUMENT, "`block_shape` is not known");
     int64_t plane = kn_type_span(&y, 2, y.rank), blocks = x->type.dims[2];
     int64_t taps = x->type.dims[1] / y.dims[1];
     double *sums = kn_alloc((size_t)plane, sizeof *sums);

@@ -78,7 +78,8 @@ static kiln_status resolve_activations(layer *self) {
         const kn_op *op = activation_facts[kind].op;
         activation *f = &self->activations[i];
         *f = (activation){kind, op ? op->defaults.activation.alpha : 1,
-                          op ? op->defaults.activation.beta : kind == SCALED_TANH, attrs->clip};
+                          op ? op->defaults.activation.beta : (float)(kind == SCALED_TANH),
+                          attrs->clip};
         if (activation_facts[kind].parameters > 0 && alphas < attrs->activation_alpha.count)
             f->alpha = attrs->activation_alpha.at[alphas++];
         if (activation_facts[kind].parameters > 1 && betas < attrs->activation_beta.count)
@@ -204,7 +205,7 @@ static double lstm_gate(const pass *self, int64_t gate, int64_t j) {
     double sum = gate_sum(self, gate, j);
     if (kn_call_has(call, PEEPHOLES))
         sum += self->c[j] * kn_operand_real(&call->inputs[PEEPHOLES],
-                                       (3 * self->direction + gate) * self->layer->hidden + j);
+                                            (3 * self->direction + gate) * self->layer->hidden + j);
     return activate(self->f, sum);
 }
 
@@ -224,8 +225,9 @@ static kiln_status run_sequence(const pass *self, int64_t item) {
     const layer *l = self->layer;
     const kn_call *call = l->call;
     const kn_recurrent_attrs *attrs = &call->attrs->recurrent;
-    int64_t length =
-        kn_call_has(call, LENGTHS) ? (int64_t)kn_operand_real(&call->inputs[LENGTHS], item) : l->steps;
+    int64_t length = kn_call_has(call, LENGTHS)
+                         ? (int64_t)kn_operand_real(&call->inputs[LENGTHS], item)
+                         : l->steps;
     KN_REQUIRE(length >= 0 && length <= l->steps, KILN_ERROR_ARGUMENT,
                "a sequence length of %" PRId64 " is outside 0 to %" PRId64, length, l->steps);
     int64_t state = l->hidden * (attrs->layout ? item * l->directions + self->direction

@@ -227,7 +227,7 @@ kiln_status kn_resize_tables(const kn_call *call, kn_arena *arena, kn_resize_tap
 /* One row of the output, along the last axis. */
 typedef struct output_row {
     const kn_operand *x;
-    kn_resize_taps taps[KN_MAX_RANK];
+    const kn_resize_taps *taps;
     int64_t at[KN_MAX_RANK], width;
     double *sums;
 } output_row;
@@ -278,11 +278,12 @@ static kiln_status resize(const kn_call *call, kn_arena *arena) {
     const kn_resize_attrs *attrs = &call->attrs->resize;
     const kn_operand *y = &call->outputs[0];
     int last = y->type.rank - 1;
-    output_row row = {.x = &call->inputs[X], .width = y->type.dims[last]};
-    KN_TRY(kn_resize_tables(call, arena, row.taps));
+    kn_resize_taps *taps = kn_arena_alloc(arena, KN_MAX_RANK, sizeof *taps);
+    output_row row = {.x = &call->inputs[X], .taps = taps, .width = y->type.dims[last]};
     row.sums = kn_arena_alloc(arena, (size_t)row.width, sizeof *row.sums);
-    if (!row.sums)
+    if (!taps || !row.sums)
         return KILN_ERROR_MEMORY;
+    KN_TRY(kn_resize_tables(call, arena, taps));
     for (int64_t first = 0, end = (int64_t)kn_type_count(&y->type); first < end;
          first += row.width) {
         (attrs->mode == KN_RESIZE_NEAREST ? copy_row : interpolate_row)(&row, y, first);

@@ -16,7 +16,7 @@
      ((condition) || ((builder)->status = kn_fail(KILN_ERROR_TYPE, __VA_ARGS__), false)))
 
 static inline unsigned kn_axes_between(int first, int end) {
-    return first < end ? (1u << end) - (1u << first) : 0;
+    return first < end && end <= KN_MAX_RANK ? (1u << end) - (1u << first) : 0;
 }
 /* In [0, rank), or 0 after a failure. */
 int kn_build_axis(kn_builder *b, int64_t axis, const kn_value *x);

@@ -45,15 +45,14 @@ static bool check_rank(kn_builder *b, int rank) {
                           KN_MAX_RANK);
 }
 
-/* Reads up to a comma or an arrow. An ellipsis covers `spread` axes or, if that is negative, all
- * that the letters leave of `self`'s value. */
-static const char *parse_term(kn_builder *b, const char *text, int spread, term *self) {
+/* Reads up to a comma or an arrow. An ellipsis covers what the letters leave of `rank` axes or, in
+ * the result, `rank` axes by itself. */
+static const char *parse_term(kn_builder *b, const char *text, int rank, term *self) {
     size_t length = strcspn(text, ",-");
     int letters = 0, ellipses = 0;
     for (size_t i = 0; i < length; i++)
         letters += text[i] != ' ' && text[i] != '.';
-    if (spread < 0)
-        spread = KN_MAX(self->value->type.rank - letters, 0);
+    int spread = self->value ? KN_MAX(rank - letters, 0) : rank;
     for (size_t i = 0; i < length && b->status == KILN_OK; i++) {
         char c = text[i];
         bool upper = c >= 'A' && c <= 'Z', lower = c >= 'a' && c <= 'z';
@@ -74,7 +73,7 @@ static void parse(kn_builder *b, const char *equation, term *terms, int count, t
     const char *text = equation;
     label_set seen = 0, repeated = 0;
     for (int i = 0; i < count; i++) {
-        text = parse_term(b, text, -1, &terms[i]);
+        text = parse_term(b, text, terms[i].value->type.rank, &terms[i]);
         if (!KN_BUILD_CHECK(b,
                             (*text == ',') == (i + 1 < count) &&
                                 terms[i].labels.count == terms[i].value->type.rank,
