@@ -45,6 +45,7 @@ set(KILN_DEPENDENCIES PkgConfig::JANSSON ZLIB::ZLIB JPEG::JPEG PNG::PNG Threads:
                       ${CMAKE_DL_LIBS} m)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER library_sources EXCLUDE REGEX "/src/cuda/(lower|run)/[^/]*$")
 add_library(netkiln_objects OBJECT ${library_sources})
 target_include_directories(netkiln_objects PRIVATE include src ${CURL_INCLUDE_DIR})
 target_compile_definitions(netkiln_objects PRIVATE KN_VERSION="${PROJECT_VERSION}")
@@ -59,6 +60,8 @@ foreach(library netkiln netkiln_static)
   target_include_directories(${library} PUBLIC include)
   target_link_libraries(${library} PRIVATE ${KILN_DEPENDENCIES})
 endforeach()
+
+include(cmake/cuda.cmake)
 
 # Linked statically, so that the command can be copied elsewhere. It sees only the public headers.
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)

@@ -8,13 +8,14 @@ CMAKE_FLAGS ?=
 PYTEST_FLAGS ?=
 BENCH_FLAGS ?= --write
 # For test-interop: the frameworks to test against, and Pythons that already have them.
-FRAMEWORKS ?= torch paddle mindspore
+FRAMEWORKS ?= torch paddle mindspore package
 # bench-export uses the first too, and needs onnxscript in it.
 TORCH_PYTHON ?=
 PADDLE_PYTHON ?=
 MINDSPORE_PYTHON ?=
+PACKAGE_PYTHON ?=
 
-export PYTHON TORCH_PYTHON PADDLE_PYTHON MINDSPORE_PYTHON
+export PYTHON TORCH_PYTHON PADDLE_PYTHON MINDSPORE_PYTHON PACKAGE_PYTHON
 configure = cmake -S . -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
 run_ctest = ctest --output-on-failure --no-tests=error --parallel $$(nproc)
 # A file's tests stay in one process, since they share its fixtures.
@@ -22,7 +23,7 @@ run_pytest = $(VENV)/bin/python -m pytest $$($(VENV)/bin/python -c 'import xdist
 	echo --numprocesses=auto --maxprocesses=8 --dist=loadfile)
 
 .PHONY: all demo test lint sanitize bench test-interop test-neon test-avx512 clean help test-tools
-.PHONY: bench-startup bench-export bench-tools lint-tools
+.PHONY: bench-startup bench-export bench-tools lint-tools gpu-bundle
 # Ninja already uses every core, and two package installations cannot run at once.
 .NOTPARALLEL:
 
@@ -91,6 +92,11 @@ bench-export: all ## compare an export with torch.onnx.export; set TORCH_PYTHON
 
 test-interop: all ## compare with PyTorch, Paddle and MindSpore; needs the model hub
 	KILN_BUILD=$(BUILD) scripts/test-interop.sh $(VENV) "$(FRAMEWORKS)" $(PYTEST_FLAGS)
+
+gpu-bundle: test-tools ## make build/gpu-bundle, which checks and times netkiln on a GPU machine
+	@$(configure) -B $(BUILD) -DKILN_BUILD_TESTS=ON -DKILN_CUDA=ON
+	@cmake --build $(BUILD) --target netkiln netkiln_cli check_gpu
+	@scripts/gpu-bundle.sh $(BUILD) $(VENV)/bin/python
 
 clean: ## remove what was built; keep the Python environments and downloaded models
 	rm -rf -- "$(BUILD)" "$(BUILD)-asan" "$(BUILD)-cross" .mypy_cache .pytest_cache .ruff_cache

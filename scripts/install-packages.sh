@@ -21,6 +21,7 @@ test   libcmocka-dev        header   cmocka.h
 python python3-venv         venv     ${PYTHON:-python3}
 lint   clang-format         program  clang-format
 lint   clang-tidy           program  clang-tidy
+package git                 program  git
 neon   gcc-aarch64-linux-gnu program aarch64-linux-gnu-gcc
 neon   libc6-dev-arm64-cross file    /usr/aarch64-linux-gnu/include/stdio.h
 neon   qemu-user            program  qemu-aarch64

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Usage: make-interop-env.sh FOLDER FRAMEWORK
-# Makes a Python environment with torch, paddle or mindspore, for tests/interop.
+# Makes a Python environment with torch, paddle, mindspore or package, for tests/interop.
 set -eu
 
 env=$1
@@ -16,6 +16,6 @@ if [ "$framework" = torch ] && command -v micromamba >/dev/null && [ ! -e "$env/
     fi
     "$scripts/make-venv.sh" "$env" test
 else
-    "$scripts/install-packages.sh" python
+    "$scripts/install-packages.sh" python "$framework"
     "$scripts/make-venv.sh" "$env" test "$framework"
 fi

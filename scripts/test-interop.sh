@@ -1,7 +1,8 @@
 #!/bin/sh
 # Usage: test-interop.sh PREFIX "FRAMEWORK..." [PYTEST_FLAG...]
 # Runs tests/interop once for each framework, in the environment PREFIX-FRAMEWORK unless
-# TORCH_PYTHON, PADDLE_PYTHON or MINDSPORE_PYTHON names another. A failure does not stop the rest.
+# TORCH_PYTHON, PADDLE_PYTHON, MINDSPORE_PYTHON or PACKAGE_PYTHON names another. "package" is the
+# Python package's wheel and its use under Ray. A failure does not stop the rest.
 set -eu
 
 prefix=$1
@@ -16,8 +17,9 @@ run_in() {
     torch) python=${TORCH_PYTHON:-} modules="torch, torchvision, timm" ;;
     paddle) python=${PADDLE_PYTHON:-} modules=paddle ;;
     mindspore) python=${MINDSPORE_PYTHON:-} modules=mindspore ;;
+    package) python=${PACKAGE_PYTHON:-} modules="ray, scikit_build_core" ;;
     *)
-        echo "There is no framework '$framework'; choose from torch, paddle and mindspore." >&2
+        echo "There is no framework '$framework'; choose from torch, paddle, mindspore and package." >&2
         return 1
         ;;
     esac

@@ -20,3 +20,5 @@ endforeach()
 
 # Its vectors are wider than the machine's, which changes only how its own functions pass them.
 set_source_files_properties(unit/emulated_avx512.c PROPERTIES COMPILE_OPTIONS "-Wno-psabi")
+
+add_subdirectory(cuda)

@@ -27,16 +27,22 @@ void kn_device_close(kn_device *device) {
     device->state = NULL;
 }
 
+static kiln_status lower(kn_device *device, kn_pool *pool, kn_program *program) {
+    const kn_backend *backend = device->backend;
+    KN_TRY(backend->lower(device->state, pool, program));
+    KN_TRY(kn_program_plan_memory(program));
+    return backend->prepare ? backend->prepare(device->state, pool, program) : KILN_OK;
+}
+
 kiln_status kn_device_lower(kn_device *device, kn_pool *pool, kn_program *program) {
     for (size_t i = 0; i < program->graph->values.count; i++)
         if (!kn_type_is_static(&program->graph->values.items[i]->type))
             return KILN_OK;
     pthread_mutex_lock(&device->lowering);
     uint64_t mode = kn_flush_subnormals(); /* shared weights must not take one caller's rounding */
-    kiln_status status = device->backend->lower(device->state, pool, program);
+    kiln_status status = lower(device, pool, program);
     kn_float_mode_set(mode);
     pthread_mutex_unlock(&device->lowering);
-    KN_TRY(status);
-    program->is_lowered = true;
-    return kn_program_plan_memory(program);
+    program->is_lowered = status == KILN_OK;
+    return status;
 }

@@ -7,6 +7,23 @@
 #include "netkiln/session.h"
 #include "runtime/program.h"
 
+/* One run of a program on a back end that has memory of its own. */
+typedef struct kn_run {
+    kiln_tensor *const *inputs;
+    kiln_tensor *const *outputs;
+    double *seconds; /* if not NULL, receives each step's time */
+    kn_pool *pool;   /* for copying; NULL where the tensors are on the device */
+    /* If set, the tensors' data is the device's memory, and the run is only queued on `stream`. */
+    bool on_device;
+    void *stream;
+} kn_run;
+
+/* What a back end says of a node that it does not run in the best way it has. */
+typedef struct kn_remark {
+    const char *node, *op;
+    const char *reason; /* NULL if the node runs on the CPU for want of a kernel */
+} kn_remark;
+
 typedef struct kn_backend {
     const char *name;
     /* The state holds what all programs of a plan share, above all the packed weights. */
@@ -19,6 +36,23 @@ typedef struct kn_backend {
      * KILN_MODE_FAST, each node must give the same bits as it would in a graph of its own, at any
      * batch size. Calls on one state never overlap. */
     kiln_status (*lower)(void *state, kn_pool *pool, kn_program *program);
+
+    /* The rest is for a back end with memory of its own, and NULL for the CPU. */
+
+    /* Follows `lower` once the memory is planned, and does not overlap with it either. */
+    kiln_status (*prepare)(void *state, kn_pool *pool, kn_program *program);
+    /* Runs a whole program, in place of its steps' `run`. `*session` belongs to one executor, and
+     * starts as NULL. */
+    kiln_status (*run)(void *state, void **session, const kn_program *program, const kn_run *run);
+    void (*close_session)(void *state, void *session);
+    /* Copies between the host's memory and a caller's device memory, after the work that `stream`
+     * holds, and waits for it. */
+    kiln_status (*copy)(void *state, void *target, const void *source, size_t size, bool to_device,
+                        void *stream);
+    /* The hardware and its libraries, for people. */
+    const char *(*describe)(const void *state);
+    /* Those of all programs so far, with NULL past the last. Any thread may ask. */
+    const kn_remark *(*remark)(const void *state, size_t index);
 } kn_backend;
 
 typedef struct kn_device {

@@ -9,6 +9,8 @@ kiln_status kn_executor_open(kn_executor *executor, kn_device *device) {
 }
 
 void kn_executor_close(kn_executor *executor) {
+    if (executor->session)
+        executor->device->backend->close_session(executor->device->state, executor->session);
     kn_pool_free(executor->pool);
     kn_free(executor->memory);
     *executor = (kn_executor){0};
@@ -29,6 +31,10 @@ static kiln_status reserve(kn_executor *executor, size_t size) {
 kiln_status kn_executor_run(kn_executor *executor, const kn_program *program,
                             kiln_tensor *const *inputs, kiln_tensor *const *outputs,
                             double *seconds) {
+    const kn_device *device = executor->device;
+    if (device->backend->run)
+        return device->backend->run(device->state, &executor->session, program,
+                                    &(kn_run){inputs, outputs, seconds, executor->pool});
     size_t threads = (size_t)kn_pool_threads(executor->pool);
     KN_TRY(reserve(executor, program->arena_size + threads * program->scratch_size));
     kn_frame frame = {

@@ -9,6 +9,7 @@ typedef struct kn_executor {
     kn_pool *pool;
     char *memory; /* the arena, then each thread's scratch; it only grows */
     size_t capacity;
+    void *session; /* the back end's, if it runs whole programs */
 } kn_executor;
 
 /* Close an executor even if this fails. */

@@ -50,6 +50,7 @@ typedef struct kn_program {
     KN_VECTOR(kn_slot *) slots;
     KN_VECTOR(kn_step) steps;
     size_t arena_size, scratch_size;
+    void *backend_data; /* in the arena, for a back end that runs whole programs */
 } kn_program;
 
 /* Retains the graph. */
