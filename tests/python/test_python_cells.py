@@ -262,4 +262,4 @@ def test_functions_are_numpys(mode):
         (lambda x: ops.zeros_like(x) + ops.arange(4.0), X * 0 + np.arange(4)),
     ]
     for function, want in cases:
-        np.testing.assert_allclose(Function(function)(X).asnumpy(), want, atol=1e-5, strict=False)
+        np.testing.assert_allclose(Function(function)(X).asnumpy(), want, atol=1e-5)

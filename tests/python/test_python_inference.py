@@ -58,7 +58,11 @@ def test_every_layout_of_an_input(written):
 
 def test_arrays_cross_without_a_copy(library):
     class OnlyDlpack:
-        __dlpack__, __dlpack_device__ = X.__dlpack__, X.__dlpack_device__
+        def __dlpack__(self, **options):
+            return X.__dlpack__(**options)
+
+        def __dlpack_device__(self):
+            return X.__dlpack_device__()
 
     for given in (X, OnlyDlpack()):
         back = nk._arrays.view(nk._arrays.wrap(nk._arrays.as_array(given)))
