@@ -77,10 +77,11 @@ void kn_file_evict(const kn_file *file, const void *data, size_t size) {
 }
 
 static bool stays_below(const char *name) {
-    for (const char *part = name; part; part = strchr(part, '/')) {
-        part += *part == '/';
-        if (strcspn(part, "/") == 2 && strncmp(part, "..", 2) == 0)
+    for (const char *part = name; *part; part += strspn(part, "/")) {
+        size_t length = strcspn(part, "/");
+        if (length == 2 && strncmp(part, "..", 2) == 0)
             return false;
+        part += length;
     }
     return *name && *name != '/';
 }

@@ -197,11 +197,12 @@ static void restore(kn_writer *file) {
 }
 
 kiln_status kn_writer_commit(kn_writer *writer) {
+    bool is_alone = !writer->next;
     KN_TRY(kn_writer_flush(writer));
     for (const kn_writer *file = writer; file; file = file->next)
         if (fsync(fileno(file->stream)) != 0)
             return write_failure(file, errno);
-    if (!writer->next)
+    if (is_alone)
         return put_in_place(writer);
 
     sigset_t all, before; /* Ctrl-C waits until the set is whole again */
@@ -217,19 +218,23 @@ kiln_status kn_writer_commit(kn_writer *writer) {
     return status;
 }
 
+static void close_file(kn_writer *file) {
+    if (file->stream)
+        (void)fclose(file->stream); /* either synced already, or about to be removed */
+    if (file->temporary_path)
+        unlink(file->temporary_path);
+    kn_free(file->temporary_path);
+    kn_free(file->replaced_path);
+    kn_free(file->path);
+    kn_arena_free(&file->notes.arena);
+}
+
 void kn_writer_close(kn_writer *writer) {
-    for (kn_writer *file = writer, *next; file; file = next) {
-        next = file->next;
-        if (file->stream)
-            (void)fclose(file->stream); /* either synced already, or about to be removed */
-        if (file->temporary_path)
-            unlink(file->temporary_path);
-        kn_free(file->temporary_path);
-        kn_free(file->replaced_path);
-        kn_free(file->path);
-        kn_arena_free(&file->notes.arena);
-        if (file != writer)
-            kn_free(file);
+    for (kn_writer *side = writer->next, *next; side; side = next) {
+        next = side->next;
+        close_file(side);
+        kn_free(side);
     }
+    close_file(writer);
     *writer = (kn_writer){0};
 }

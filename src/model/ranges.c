@@ -57,14 +57,14 @@ static bool holds(const kiln_tensor *condition) {
     return kn_type_count(&condition->type) && kn_load_int(KILN_BOOL, condition->data, 0);
 }
 
-/* `rows` has `stride` tensors for each trip. */
+/* `rows` has `stride` tensors for each trip, and is NULL if there were none. */
 static kiln_status stack_rows(kn_type type, kiln_tensor *const *rows, size_t stride, size_t trips,
                               kiln_tensor **stack) {
     type.dims[0] = (int64_t)trips;
     for (int axis = 1; axis < type.rank; axis++)
-        type.dims[axis] = trips ? rows[0]->type.dims[axis - 1] : KN_MAX(type.dims[axis], 0);
+        type.dims[axis] = rows ? rows[0]->type.dims[axis - 1] : KN_MAX(type.dims[axis], 0);
     KN_TRY(kn_tensor_new(&type, stack));
-    for (size_t trip = 0; trip < trips; trip++) {
+    for (size_t trip = 0; rows && trip < trips; trip++) {
         const kiln_tensor *row = rows[trip * stride];
         size_t size = kn_type_bytes(&row->type);
         KN_REQUIRE(kn_type_equal(&row->type, &rows[0]->type), KILN_ERROR_TYPE,
@@ -98,8 +98,8 @@ static kiln_status run_loop(const meter *self, const kn_node *node, kn_arena *ar
     for (size_t i = 0; i < carried; i++)
         move_tensor(&results[i], &operands[1 + i]);
     for (size_t i = 0; i < stacked; i++)
-        KN_TRY(stack_rows(node->outputs[carried + i]->type, trips ? rows.items + i : NULL, stacked,
-                          trips, &results[carried + i]));
+        KN_TRY(stack_rows(node->outputs[carried + i]->type, rows.items ? rows.items + i : NULL,
+                          stacked, trips, &results[carried + i]));
     return KILN_OK;
 }
 
@@ -115,7 +115,7 @@ static kiln_status apply(const meter *self, const kn_node *node, kn_arena *arena
     if (!inputs)
         return KILN_ERROR_MEMORY;
     for (int i = 0; i < node->input_count; i++)
-        inputs[i] = (kn_eager_input){operands[i], operands[i] && node->inputs[i]->constant};
+        inputs[i] = (kn_eager_input){operands[i], node->inputs[i] && node->inputs[i]->constant};
     return kn_eager_apply(self->eager, node->name, node->op, &node->attrs, inputs,
                           node->input_count, results);
 }

@@ -166,13 +166,26 @@ static kiln_status probe_first_row(trial *self) {
     return KILN_OK;
 }
 
-/* A branch or a loop may look at the whole batch, and a recurrent layer's first axis is time. */
+/* A branch, a loop or a computed scale may look at the whole batch, and a recurrent layer's first
+ * axis is time. */
+static bool may_mix_rows(const kn_node *node) {
+    switch (node->op->code) {
+    case KN_OP_IF:
+    case KN_OP_WHILE:
+        return true;
+    case KN_OP_QUANTIZE_LINEAR:
+        return !kn_value_known(node->inputs[1]);
+    case KN_OP_GRU:
+    case KN_OP_LSTM:
+    case KN_OP_RNN:
+        return is_batched(&node->inputs[0]->type) && node->inputs[0]->type.dims[1] >= 0;
+    default:
+        return false;
+    }
+}
+
 static kiln_status find_row_mixing(void *mixes, const kn_node *node) {
-    kn_op_code code = node->op->code;
-    bool recurs = code == KN_OP_LSTM || code == KN_OP_GRU || code == KN_OP_RNN;
-    *(bool *)mixes |=
-        code == KN_OP_IF || code == KN_OP_WHILE ||
-        (recurs && is_batched(&node->inputs[0]->type) && node->inputs[0]->type.dims[1] >= 0);
+    *(bool *)mixes |= may_mix_rows(node);
     return KILN_OK;
 }
 
@@ -186,8 +199,8 @@ static kiln_status probe_batch(trial *self) {
     KN_TRY(kn_graph_visit(verifier->source, find_row_mixing, &mixes));
     if (mixes)
         return KN_NOTE(verifier->notes,
-                       "the model has branches, loops, recurrence or state, so a batch was not "
-                       "compared with its rows run one at a time");
+                       "control flow, recurrence, state or dynamic quantisation may mix the rows "
+                       "of a batch, so they were not compared with rows run one at a time");
     memcpy(verifier->rows, self->rows, sizeof self->rows);
     return KILN_OK;
 }

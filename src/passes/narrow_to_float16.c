@@ -64,7 +64,8 @@ kn_range *kn_narrowing_ranges(kn_narrowing *narrowing, const kn_graph *graph) {
         return ranges;
     ranges = kn_arena_alloc(narrowing->arena, graph->values.count, sizeof *ranges);
     const char *copy = kn_arena_strdup(narrowing->arena, key);
-    if (!ranges || !copy || kn_map_put(&narrowing->ranges, narrowing->arena, copy, ranges) != KILN_OK)
+    if (!ranges || !copy ||
+        kn_map_put(&narrowing->ranges, narrowing->arena, copy, ranges) != KILN_OK)
         return NULL;
     return ranges;
 }
@@ -83,7 +84,7 @@ static bool is_candidate(const kn_node *node, kn_value *const *inputs) {
         return false;
     int computed = 0, halves = 0;
     for (int i = 0; i < node->input_count; i++) {
-        if (!is_operand(node, i))
+        if (!inputs[i] || !is_operand(node, i))
             continue;
         const kiln_tensor *constant = inputs[i]->constant;
         starts = starts || (constant && kn_type_count(&constant->type) >= LARGE_CONSTANT);

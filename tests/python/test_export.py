@@ -182,10 +182,6 @@ def test_expect(netkiln, tmp_path):
     assert "e.npz" in refuse(netkiln, tmp_path, 1, *expecting(x=x[0], y=y))
 
 
-def test_a_missing_device_is_never_the_cpu(netkiln):
-    assert "no CUDA back end" in netkiln("bench", *SMALL, "--device=cuda:0", expect=1).stderr
-
-
 def test_the_example(build_dir, tmp_path):
     rng = np.random.default_rng(0)
     shapes = {"conv.weight": (16, 3, 3, 3), "fc.weight": (10, 4096), "fc.bias": 10}

@@ -1,4 +1,4 @@
-"""Exports with --fp16, and running float16 files. NumPy's own float16 is the oracle for rounding."""
+"""Exports with --fp16, and running float16 files. NumPy is the oracle for rounding."""
 
 import json
 
@@ -49,6 +49,13 @@ def test_a_zoo_network_halves_and_keeps_its_outputs(netkiln, tmp_path):
     ((name, expected),) = run_ort(source, feeds).items()
     for mode in MODES[:3]:
         assert error(try_run(netkiln, out, feeds, tmp_path, "--mode", mode)[name], expected) < 1e-2
+
+
+def test_mindir_halves_too(netkiln, tmp_path):
+    source = ["zoo:lenet5", "--json", "-o", tmp_path / "net.mindir"]
+    single, half = (json.loads(netkiln("export", *source, *o).stdout) for o in ([], ["--fp16"]))
+    assert half["bytes"] < 0.55 * single["bytes"]
+    assert 1e-5 < half["checks"][0]["error"] <= 1e-2
 
 
 def test_the_check_rounds_as_a_float16_device_does(netkiln, tmp_path):

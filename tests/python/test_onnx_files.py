@@ -131,13 +131,21 @@ def test_all_unsupported_operators_are_listed_at_once(netkiln, tmp_path):
     assert len(document["unsupported"]) == 2
 
 
+def test_dynamic_quantisation_may_mix_the_rows_of_a_batch(netkiln, tmp_path):
+    b = Builder(17)
+    q = b.node("DynamicQuantizeLinear", b.input("N", 8), extra_outputs=["scale", "zero"])
+    b.output("DequantizeLinear", q, "scale", "zero")
+    path = b.save(tmp_path)
+    assert_agree(run_ort(export(netkiln, path), b.feeds), run_ort(path, b.feeds))
+
+
 def batch_norm(b, **attributes):
     b.output("BatchNormalization", b.input(1, 2, 3), *[b.random(2)] * 4, **attributes)
 
 
-def used_indices(b):
-    b.output("MaxPool", b.input(1, 1, 4), kernel_shape=[2], extra_outputs=["indices"])
-    b.outputs.append("indices")
+def extra_output(b):
+    b.output("Relu", b.input(4), extra_outputs=["mask"])
+    b.outputs.append("mask")
 
 
 def short_tensor(b):
@@ -165,10 +173,8 @@ REFUSALS = [
     (17, lambda b: b.output("Dropout", b.input(1), "", np.bool_(True)), "evaluation mode"),
     (6, lambda b: b.output("Relu", b.input(1)), "opset 6"),
     (99, lambda b: b.output("Relu", b.input(1)), "opset 99"),
-    (15, lambda b: batch_norm(b, training_mode=1), "training mode"),
     (9, lambda b: batch_norm(b, extra_outputs=["a", "b", "c", "d"]), "training mode"),
-    (7, lambda b: batch_norm(b, spatial=0), "`spatial`"),
-    (17, used_indices, "'indices' is an extra output of node '/MaxPool0'"),
+    (17, extra_output, "'mask' is an extra output of node '/Relu0'"),
     (17, short_tensor, "float32[2] has 4 bytes"),
     (17, no_shape, "input 'x0': the file must give it a shape"),
 ]

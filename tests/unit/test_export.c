@@ -157,6 +157,7 @@ static void a_damaged_program_is_read_or_refused(void **state) {
     assert_int_equal(unlink("a.onnx"), 0);
     starve_reader(file);
     flip_everywhere(file);
+    kn_arena_free(&file->notes.arena);
     free_file(file);
 }
 
