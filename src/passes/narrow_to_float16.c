@@ -120,7 +120,7 @@ static objection find_objection(const kn_node *node, kn_value *const *inputs,
     for (int i = 0; i < node->output_count && !*result.text; i++)
         judge(&result, "its output", &ranges[node->outputs[i]->id], true, false);
     for (int i = 0; i < node->input_count && !*result.text; i++) {
-        if (!is_operand(node, i))
+        if (!inputs[i] || !is_operand(node, i))
             continue;
         const kiln_tensor *constant = inputs[i]->constant;
         kn_range range = constant ? (kn_range){0} : ranges[node->inputs[i]->id];
@@ -169,7 +169,7 @@ static kiln_status narrow_rule(kn_rewriter *rewriter, const kn_node *node) {
         return kn_rewrite_keep(rewriter, node);
 
     for (int i = 0; i < node->input_count; i++) {
-        if (!is_operand(node, i))
+        if (!inputs[i] || !is_operand(node, i))
             continue;
         kn_value *half = kn_before_cast(inputs[i], KILN_FLOAT16);
         if (!half)

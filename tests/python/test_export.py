@@ -115,7 +115,7 @@ def test_weights_alone(netkiln, tmp_path):
         assert all(np.array_equal(second[name], first[name]) for name in first)
 
 
-@pytest.mark.parametrize("name", ["old.mindir", "old.txt", "old"])
+@pytest.mark.parametrize("name", ["old.tflite", "old.txt", "old"])
 def test_unknown_extension(netkiln, tmp_path, name):
     assert ".onnx" in refuse(netkiln, tmp_path, 1, *SMALL, name=name)
 
