@@ -101,6 +101,11 @@ static kiln_status fold_control(kn_rewriter *rewriter, const kn_node *node) {
     return kn_rewrite_inline(rewriter, node, !kn_load_int(KILN_BOOL, known->data, 0));
 }
 
+static kiln_status fold_all_but_dequantizing(kn_rewriter *rewriter, const kn_node *node) {
+    return (node->op->code == KN_OP_DEQUANTIZE_LINEAR ? kn_rewrite_keep : fold_rule)(rewriter,
+                                                                                     node);
+}
+
 static kiln_status fold_all_but_calls(kn_rewriter *rewriter, const kn_node *node) {
     return (node->op->code == KN_OP_CALL ? kn_rewrite_control : fold_control)(rewriter, node);
 }
@@ -109,7 +114,6 @@ static kiln_status fold_graph(const kn_graph *source, kn_rewrite_options options
                               kn_graph **target) {
     kn_graph *folded;
     *target = NULL;
-    options.rule = fold_rule;
     KN_TRY(kn_rewrite(source, &options, &folded));
     /* A second, plain rewrite drops the constants and nodes that only folded nodes read. */
     kiln_status status = kn_rewrite(folded, &(kn_rewrite_options){0}, target);
@@ -119,8 +123,8 @@ static kiln_status fold_graph(const kn_graph *source, kn_rewrite_options options
 
 kiln_status kn_retype(const kn_graph *source, const kn_type *input_types, const kn_symbols *symbols,
                       kn_graph **target) {
-    kn_rewrite_options options = {
-        .input_types = input_types, .symbols = symbols, .control_rule = fold_control};
+    kn_rewrite_options options = {fold_rule, .input_types = input_types, .symbols = symbols,
+                                  .control_rule = fold_control};
     return fold_graph(source, options, target);
 }
 
@@ -129,5 +133,7 @@ kiln_status kn_fold_constants(const kn_graph *source, kn_graph **target) {
 }
 
 kiln_status kn_fold_keeping_calls(const kn_graph *source, kn_graph **target) {
-    return fold_graph(source, (kn_rewrite_options){.control_rule = fold_all_but_calls}, target);
+    return fold_graph(
+        source, (kn_rewrite_options){fold_all_but_dequantizing, .control_rule = fold_all_but_calls},
+        target);
 }

@@ -11,7 +11,8 @@ typedef kiln_status kn_pass(const kn_graph *source, kn_graph **target);
  * remains does not change. */
 kiln_status kn_fold_constants(const kn_graph *source, kn_graph **target);
 
-/* The same for a format that has functions: a Call stays, and its body is folded. */
+/* The same for a format that has functions and quantisation: a Call stays, with its body folded,
+ * and a quantised weight stays quantised. */
 kiln_status kn_fold_keeping_calls(const kn_graph *source, kn_graph **target);
 
 /* Gives the inputs other types and folds constants as it goes, so that shape arithmetic is settled
