@@ -103,6 +103,9 @@ static exit_status measure(engine *self, const options *given, json_t *result) {
     set_field(result, "first_result_ms", json_real(open_ms + first_run_ms));
     TRY(add_latency(self, given->runs, result));
     set_field(result, "peak_memory_bytes", peak_memory());
+    json_t *plan;
+    TRY(engine_describe(self, &plan));
+    set_field(result, "plan", plan);
 
     char *profile = NULL;
     if (given->profile || given->trace)

@@ -117,6 +117,9 @@ static exit_status run_all(engine *self, const input_list *list, const options *
     prefetch_stop(decoded);
     batch_close(&kept->together, self);
     TRY(status);
+    json_t *plan;
+    TRY(engine_describe(self, &plan));
+    json_decref(plan);
     size_t failed = kept->failed;
     /* With rows missing, nobody could tell which row belongs to which input. */
     if (failed && list->count > 1)

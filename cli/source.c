@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "text.h"
+
 kiln_open_options open_options(const options *given) {
     return (kiln_open_options){.struct_size = sizeof(kiln_open_options),
                                .arch = given->arch,
@@ -63,6 +65,18 @@ kiln_status engine_run(engine *self) {
     for (size_t i = 0; i < self->output_count; i++)
         self->outputs[i] = kiln_tensor_retain(kiln_session_output(self->session, i));
     return status;
+}
+
+exit_status engine_describe(const engine *self, json_t **plan) {
+    char *text;
+    TRY(check(kiln_plan_describe(self->plan, &text)));
+    *plan = adopt_json(text);
+    const json_t *on_cpu = json_object_get(*plan, "cpu_operators");
+    for (size_t i = 0; i < json_array_size(on_cpu); i++)
+        note("node '%s' (%s) ran on the CPU, because the GPU has no kernel for it",
+             string_field(json_array_get(on_cpu, i), "node"),
+             string_field(json_array_get(on_cpu, i), "op"));
+    return EXIT_DONE;
 }
 
 void engine_close(engine *self) {

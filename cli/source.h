@@ -27,6 +27,8 @@ void engine_clear_inputs(engine *self);
 void engine_clear_outputs(engine *self);
 /* Runs on the inputs, and keeps the outputs. */
 kiln_status engine_run(engine *self);
+/* The document of kiln_plan_describe, after a note for each operator that has left the GPU. */
+exit_status engine_describe(const engine *self, json_t **plan);
 void engine_close(engine *self);
 
 /* Leaves NULLs. */

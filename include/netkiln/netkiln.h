@@ -11,6 +11,7 @@
 #ifndef NETKILN_NETKILN_H
 #define NETKILN_NETKILN_H
 
+#include "netkiln/device.h"
 #include "netkiln/model.h"
 #include "netkiln/net.h"
 #include "netkiln/program.h"

@@ -18,6 +18,7 @@ kn_file *file_of(const void *data, size_t size) {
 
 void free_file(kn_file *file) {
     assert_int_equal(atomic_load(&file->references), 1);
+    kn_arena_free(&file->notes.arena);
     free((void *)file->data);
     free(file);
 }
