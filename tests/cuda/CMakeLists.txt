@@ -50,6 +50,8 @@ add_dependencies(test_cuda netkiln_cuda fake_cuda)
 add_dependencies(check_gpu netkiln_cuda)
 
 if(KILN_NVRTC)
+  file(MAKE_DIRECTORY ${here}/nvrtc)
+  file(CREATE_LINK ${KILN_NVRTC} ${here}/nvrtc/libnvrtc.so.${KILN_CUDA_MAJOR} SYMBOLIC)
   add_executable(compile_kernels compile_kernels.c $<TARGET_OBJECTS:netkiln_cuda_lowering>)
   target_include_directories(compile_kernels PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(compile_kernels PRIVATE netkiln_static ${KILN_DEPENDENCIES} ${KILN_NVRTC})

@@ -162,7 +162,8 @@ CASES = {
     "arg_extremes": (
         "x:N,20,4",
         """r = Round(x) out = ArgMax<axis=1>(r) l = Sqrt(r)
-        out_last = ArgMin<axis=1, select_last_index=1, keepdims=0>(l) out_nan = ArgMax<axis=2>(l)""",
+        out_last = ArgMin<axis=1, select_last_index=1, keepdims=0>(l)
+        out_nan = ArgMax<axis=2>(l)""",
     ),
     "softmax_and_norms": (
         "x:N,8,5,6 c~8,8,1,1 g+8 h~8 w+5,6 y:N,300 far=100. u+300",

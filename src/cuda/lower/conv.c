@@ -79,7 +79,7 @@ static kiln_status lower_depthwise(kn_cuda_lowering *lowering, const kn_node *no
     kn_at at = kn_source_begin_taps(&source, window, rank, false);
     int x = kn_source_value(&source, node->inputs[X], at);
     int w = kn_source_load(&source, &weights, weights_at(&source, rank, at.lane_axis < 0 ? -1 : 0));
-    kn_source_line(&source, "if (inside) LANES t%d[v] += t%d[v] * t%d[v];", sum, x, w);
+    kn_source_line(&source, "LANES t%d[v] += (inside ? t%d[v] : 0) * t%d[v];", sum, x, w);
     kn_source_end_taps(&source, rank);
     kn_source_epilogue(&source, &epilogue, sum);
     return kn_source_launch(&source, node, node->name, "depthwise");
@@ -144,6 +144,16 @@ static bool is_pointwise(const kn_cuda_conv *conv) {
     return conv->groups == 1;
 }
 
+/* cuDNN's precompiled engines fuse nothing unless there is a bias. */
+static kiln_status add_zero_bias(kn_cuda_lowering *lowering, kn_cuda_tail *tail, kn_view *bias) {
+    tail->biases = kn_arena_alloc(&lowering->program->arena, (size_t)tail->features, sizeof(float));
+    if (!tail->biases)
+        return KILN_ERROR_MEMORY;
+    KN_TRY(kn_cuda_tail_bias(lowering, tail, kn_cuda_layer_storage(lowering), bias));
+    *bias = by_channel(*bias, tail->result->type.rank);
+    return KILN_OK;
+}
+
 static kiln_status lower_layer(kn_cuda_lowering *lowering, const kn_node *node,
                                const kn_window *window) {
     const kn_type *y = &node->outputs[0]->type;
@@ -163,6 +173,8 @@ static kiln_status lower_layer(kn_cuda_lowering *lowering, const kn_node *node,
                         &views[KN_CUDA_WEIGHTS]));
     KN_TRY(kn_cuda_tail_extend(lowering, &tail, &order, stored));
     views[KN_CUDA_RESIDUAL] = tail.residual;
+    if ((tail.residual.slot || tail.has_relu) && !views[KN_CUDA_BIAS].slot)
+        KN_TRY(add_zero_bias(lowering, &tail, &views[KN_CUDA_BIAS]));
     kn_cuda_home *home = kn_cuda_home_of(lowering, tail.result);
     if (tail.residual.slot) /* the libraries want it to lie as y does */
         home->reserved.slot = NULL;

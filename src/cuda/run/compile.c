@@ -84,7 +84,8 @@ static kiln_status nvrtc_status(const kn_gpu *gpu, nvrtcResult result, const cha
 static kiln_status build_image(const kn_gpu *gpu, job *self, nvrtcProgram program) {
     char target[64];
     (void)snprintf(target, sizeof target, "--gpu-architecture=%s", gpu->isa);
-    const char *const options[] = {target, "--disable-warnings"};
+    /* NVRTC's own cache, which goes through the driver, would only hold everything twice. */
+    const char *const options[] = {target, "--disable-warnings", "--no-cache"};
     kiln_status status = NVRTC(gpu, nvrtcCompileProgram, program, KN_COUNT_OF(options), options);
     if (status != KILN_OK) {
         size_t size = 0;

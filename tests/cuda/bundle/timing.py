@@ -122,12 +122,21 @@ def kernel_times(run):
     return sorted(rows, key=lambda row: -row["ms"])[:20]
 
 
+def calibrated(module, side):
+    """Fresh batch norms would let the values die out, and a GPU runs faster on zeros."""
+    for layer in module.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1
+    module.train()(torch.randn(4, 3, side, side))
+    return module.eval()
+
+
 def main(network, precision, *batches):
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
     dtype = torch.float16 if precision == "fp16" else torch.float32
     build, side = NETWORKS[network]
-    module = build().eval().to("cuda", dtype, memory_format=torch.channels_last)
+    module = calibrated(build(), side).to("cuda", dtype, memory_format=torch.channels_last)
     model = make(library.kiln_model_open, f"zoo:{network}".encode(), None)
     gpu, cpu = open_session(model, "cuda", precision), open_session(model, "cpu")
     rows = []
