@@ -119,12 +119,14 @@ CLASSIFIERS += ["mobilenet_v3_small", "shufflenet_v2_swish", "squeezenet1_1"]
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_classifiers(netkiln, tmp_path, name):
     network = seeded(getattr(paddle.vision.models, name), 1 if "res" in name else 2)
-    sides = (224, 230) if name == "alexnet" else (64, 95)
+    is_fixed = name.startswith("shufflenet")  # Paddle cannot save it with dynamic sides
+    sides = (224, 224) if is_fixed else (224, 230) if name == "alexnet" else (64, 95)
     inputs = [images(1, 3, 224, 224), images(2, 3, *sides)]
     outputs = [forward(network, x) for x in inputs]
     first, second = outputs[1][0]
     assert np.abs(first - second).max() > 1e-3 * np.abs(first).max(), "the input must matter"
-    path = save(network, [None, 3, None, None], tmp_path / f"model{NATIVE}")
+    declared = [None, 3, *(sides if is_fixed else (None, None))]
+    path = save(network, declared, tmp_path / f"model{NATIVE}")
     check(netkiln, path, tmp_path, inputs, outputs)
     shutil.rmtree(tmp_path)  # pytest would keep a gigabyte
 

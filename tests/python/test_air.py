@@ -193,6 +193,18 @@ def test_names_and_preprocessing_survive_and_the_report_is_frank(netkiln, tmp_pa
         assert after[key] == before[key]
 
 
+def test_float16(netkiln, tmp_path):
+    b = Builder(17)
+    y = b.node("Conv", b.input("N", 2, 5, 5), b.random(3, 2, 3, 3), b.random(3))
+    b.output("MaxPool", b.node("PRelu", y, b.random(3, 1, 1)), kernel_shape=[2, 2])
+    ops = written(netkiln, tmp_path, b, "--fp16")
+    assert [kind for kind, _ in ops] == ["Cast", "Conv2D", "PRelu", "MaxPoolV3", "Cast"]
+    assert (ops[0][1]["dst_type"], ops[-1][1]["dst_type"]) == (1, 0)
+    (actual,) = try_run(netkiln, tmp_path / "model.air", b.feeds, tmp_path).values()
+    (expected,) = run_ort(tmp_path / "model.onnx", b.feeds).values()
+    assert 0 < np.abs(actual - expected).max() < 1e-2 * np.abs(expected).max()
+
+
 def test_everything_that_is_lacking_is_listed(netkiln, tmp_path):
     b = Builder(19)
     x = b.input(1, 2, "H", "W")
