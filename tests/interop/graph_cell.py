@@ -43,6 +43,19 @@ def flatten(value):
     return [value.asnumpy().copy()]
 
 
+def declare_dynamic_axes(ms, cell, runs):
+    """A GraphCell cannot be compiled twice, so it is told of the sizes that will change."""
+    examples, varies = [], False
+    for arrays in zip(*runs, strict=True):
+        axes = zip(*(array.shape for array in arrays), strict=True)
+        shape = [sizes[0] if len(set(sizes)) == 1 else None for sizes in axes]
+        example = ms.Tensor(arrays[0])
+        examples.append(ms.Tensor(shape=shape, dtype=example.dtype) if None in shape else example)
+        varies |= None in shape
+    if varies:
+        cell.set_inputs(*examples)
+
+
 def serve(asked, answered):
     import mindspore as ms
 
@@ -50,6 +63,7 @@ def serve(asked, answered):
     for path, runs in pickle.loads(asked.read_bytes()):
         try:
             cell = ms.nn.GraphCell(ms.load(str(path)))
+            declare_dynamic_axes(ms, cell, runs)
             result = [flatten(cell(*map(ms.Tensor, inputs))) for inputs in runs]
         except Exception as error:  # MindSpore's errors share no narrower base
             result = " ".join(str(error).replace("----", "").split())

@@ -203,6 +203,14 @@ kiln_dtype kn_ms_dtype(kn_ms_call *call, const char *name, kiln_dtype fallback) 
     return dtype;
 }
 
+bool kn_ms_is_channels_last(kn_ms_call *call) {
+    enum { NCDHW = 14 };
+    const kn_term *format = kn_ms_term(call, "format");
+    if (format && format->kind == KN_TERM_TENSOR && kn_ms_int(call, "format", 0) == NCDHW)
+        return false;
+    return kn_ms_choice(call, "format", "NCHW NHWC NCDHW", 0) == 1;
+}
+
 int kn_ms_axis(kn_ms_call *call, const char *name, const kn_value *x, int fallback) {
     return kn_build_axis(&call->b, kn_ms_int(call, name, fallback), x);
 }

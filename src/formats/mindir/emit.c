@@ -66,37 +66,28 @@ static void put_literal(kn_pb_writer *out, uint32_t tag, const kn_ms_literal *li
     kn_pb_end(out, mark);
 }
 
-static void put_integer_type(kn_pb_writer *out) {
-    kn_pb_mark item = kn_pb_begin(out, MINDIR_ATTRIBUTE_VALUES);
-    kn_pb_put_int(out, MINDIR_ATTRIBUTE_KIND, MINDIR_KIND_SCALAR);
-    kn_pb_mark tensor = kn_pb_begin(out, MINDIR_ATTRIBUTE_TENSORS);
-    kn_ms_put_type(out, &(kn_type){KILN_INT64, 1, {0}});
-    kn_pb_end(out, tensor);
-    kn_pb_end(out, item);
-}
-
 /* The fields of an attribute. */
 static void put_result(kn_pb_writer *out, kn_ms_result result) {
-    kn_pb_put_int(out, MINDIR_ATTRIBUTE_KIND,
-                  result.kind == MINDIR_KIND_SCALAR ? MINDIR_KIND_TUPLE : result.kind);
-    if (result.kind == MINDIR_KIND_SCALAR) {
-        for (size_t i = 0; i < result.count; i++)
-            put_integer_type(out);
-    } else if (result.kind == MINDIR_KIND_TENSORS) {
+    static const kn_type integer = {KILN_INT64};
+    kn_pb_put_int(out, MINDIR_ATTRIBUTE_KIND, result.kind);
+    if (result.kind == MINDIR_KIND_TENSORS || result.kind == MINDIR_KIND_SCALAR) {
+        kn_type number = {result.types->dtype, 1, {0}};
         kn_pb_mark mark = kn_pb_begin(out, MINDIR_ATTRIBUTE_TENSORS);
-        kn_ms_put_type(out, result.types);
+        kn_ms_put_type(out, result.kind == MINDIR_KIND_SCALAR ? &number : result.types);
         kn_pb_end(out, mark);
-    } else if (result.kind == MINDIR_KIND_FUNCTION) {
+        return;
+    }
+    if (result.kind == MINDIR_KIND_FUNCTION)
         kn_pb_put_text(out, MINDIR_ATTRIBUTE_STRING, result.graphs[0]);
-    } else {
-        for (size_t i = 0; i < result.count; i++) {
-            kn_pb_mark mark = kn_pb_begin(out, MINDIR_ATTRIBUTE_VALUES);
-            put_result(out,
-                       result.kind == MINDIR_KIND_TUPLE
-                           ? kn_ms_typed(&result.types[i])
-                           : (kn_ms_result){MINDIR_KIND_FUNCTION, .graphs = {result.graphs[i]}});
-            kn_pb_end(out, mark);
-        }
+    for (size_t i = 0; i < result.count; i++) {
+        kn_ms_result item = {MINDIR_KIND_SCALAR, &integer};
+        if (result.kind == MINDIR_KIND_ANY_FUNCTION)
+            item = (kn_ms_result){MINDIR_KIND_FUNCTION, .graphs = {result.graphs[i]}};
+        else if (result.types)
+            item = kn_ms_typed(&result.types[i]);
+        kn_pb_mark mark = kn_pb_begin(out, MINDIR_ATTRIBUTE_VALUES);
+        put_result(out, item);
+        kn_pb_end(out, mark);
     }
 }
 
@@ -260,8 +251,11 @@ const char *kn_ms_id(kn_ms_emitter *self, const kn_value *value) {
 const char *kn_ms_list_id(kn_ms_emitter *self, const kn_value *list) {
     int64_t items[2 * KN_MAX_RANK];
     const kiln_tensor *known = kn_value_known(list);
-    if (!known || kn_type_count(&known->type) > KN_COUNT_OF(items))
-        return kn_ms_id(self, list);
+    if (!known || kn_type_count(&known->type) > KN_COUNT_OF(items)) {
+        const char *tensor = kn_ms_id(self, list);
+        kn_ms_result type = {MINDIR_KIND_TUPLE, .count = (size_t)KN_MAX(list->type.dims[0], 0)};
+        return kn_ms_emit(self, "TensorToTuple", KN_MS_IDS(tensor), NULL, type);
+    }
     int count = (int)kn_type_count(&known->type);
     kn_convert(known->type.dtype, known->data, KILN_INT64, items, (size_t)count);
     return kn_ms_emit_literal(self, KN_MS_INTS("", items, count));
@@ -297,7 +291,7 @@ void kn_ms_emit_nodes(kn_ms_emitter *self, const kn_graph *graph) {
         if (!needed[i])
             continue;
         const kn_node *node = self->node = graph->nodes.items[i];
-        const kn_ms_row *row = &kn_ms_rows[node->op->code];
+        const kn_ms_row *row = kn_ms_row_of(node->op);
         if (!row->encode) {
             self->status = kn_fail(KILN_ERROR_UNSUPPORTED, KN_NODE_FORMAT " is not supported",
                                    node->name, node->op->name);

@@ -45,6 +45,22 @@ static const char **gather_arguments(kn_ms_emitter *self, const kn_node *node, a
     return self->status ? NULL : ids;
 }
 
+/* MindSpore infers shapes afresh, and of two that meet in a branch or a loop it keeps the first. So
+ * a value that stands for others of another size is given a shape that it cannot infer. */
+static const char *hide_sizes(kn_ms_emitter *self, const char *id, const kn_type *type) {
+    bool may_vary = false;
+    for (int axis = 0; axis < type->rank; axis++)
+        may_vary = may_vary || type->dims[axis] == KN_DIM_UNKNOWN;
+    if (!may_vary)
+        return id;
+    kn_type list = {KILN_INT64, 1, {type->rank}};
+    const char *shape = kn_ms_emit(self, "TensorShape", KN_MS_IDS(id), NULL, kn_ms_typed(&list));
+    shape = kn_ms_emit(self, "TensorMove", KN_MS_IDS(shape), NULL, kn_ms_typed(&list));
+    shape = kn_ms_emit(self, "TensorToTuple", KN_MS_IDS(shape), NULL,
+                       (kn_ms_result){MINDIR_KIND_TUPLE, .count = (size_t)type->rank});
+    return kn_ms_emit(self, "Reshape", KN_MS_IDS(id, shape), NULL, kn_ms_typed(type));
+}
+
 /* Several results are a tuple. */
 static kn_ms_result results_of(kn_ms_emitter *self, const kn_node *node) {
     kn_type *types = kn_ms_reserve(self, (size_t)node->output_count, sizeof *types);
@@ -120,7 +136,7 @@ static const char *emit_body(kn_ms_emitter *self, const char *hint, const kn_gra
         return name;
     kn_ms_emit_nodes(self, body);
     for (size_t i = 0; i < type.count; i++)
-        results[i] = kn_ms_id(self, body->outputs.items[i].value);
+        results[i] = hide_sizes(self, kn_ms_id(self, body->outputs.items[i].value), &type.types[i]);
     end(self, &made, pack(self, results, type), type);
     return name;
 }
@@ -192,5 +208,7 @@ const char *kn_ms_encode_while(kn_ms_emitter *self, const kn_node *node, const c
         return "";
     end(self, &made, pack(self, made.inputs + 1, type), type);
     ids[0] = kn_ms_id(self, node->inputs[0]);
+    for (size_t i = 0; i < type.count; i++)
+        ids[1 + i] = hide_sizes(self, ids[1 + i], &body->inputs.items[i]->type);
     return unpack(self, node, kn_ms_emit_call(self, test, ids, counts[0] + 1, type));
 }

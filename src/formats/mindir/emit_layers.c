@@ -108,7 +108,9 @@ const char *kn_ms_encode_pool(kn_ms_emitter *self, const kn_node *node, const ch
 
 const char *kn_ms_encode_resize(kn_ms_emitter *self, const kn_node *node, const char *name) {
     const kn_resize_attrs *resize = &node->attrs.resize;
-    const char *x = kn_ms_id(self, node->inputs[0]), *size = kn_ms_id(self, node->inputs[3]);
+    const char *x = kn_ms_id(self, node->inputs[0]),
+               *size = node->inputs[3]->constant ? kn_ms_id(self, node->inputs[3])
+                                                 : kn_ms_list_id(self, node->inputs[3]);
     return kn_ms_emit(
         self, resize->mode == KN_RESIZE_NEAREST ? "ResizeNearestNeighborV2" : name,
         KN_MS_IDS(x, size),
@@ -122,12 +124,11 @@ const char *kn_ms_encode_resize(kn_ms_emitter *self, const kn_node *node, const 
 const char *kn_ms_encode_grid_sample(kn_ms_emitter *self, const kn_node *node, const char *name) {
     const kn_grid_sample_attrs *sample = &node->attrs.grid_sample;
     const char *x = kn_ms_id(self, node->inputs[0]), *grid = kn_ms_id(self, node->inputs[1]);
-    return kn_ms_emit(
-        self, name, KN_MS_IDS(x, grid),
-        KN_MS_ATTRIBUTES(KN_MS_INT("interpolation_mode", sample->mode == KN_RESIZE_NEAREST),
-                         KN_MS_INT("padding_mode", sample->padding_mode),
-                         KN_MS_BOOL("align_corners", sample->align_corners)),
-        result_of(node));
+    return kn_ms_emit(self, name, KN_MS_IDS(x, grid),
+                      KN_MS_ATTRIBUTES(KN_MS_INT("interpolation_mode", 0),
+                                       KN_MS_INT("padding_mode", sample->padding_mode),
+                                       KN_MS_BOOL("align_corners", sample->align_corners)),
+                      result_of(node));
 }
 
 /* Gemm, and MatMul between tensors of one rank and one batch. */

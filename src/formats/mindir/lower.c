@@ -12,7 +12,7 @@ typedef struct lacks {
 
 static bool has_row(const kn_node *node, void *context) {
     (void)context;
-    const kn_ms_row *row = &kn_ms_rows[node->op->code];
+    const kn_ms_row *row = kn_ms_row_of(node->op);
     return (row->encode || row->lower) && (!row->keeps || row->keeps(node));
 }
 
@@ -46,7 +46,7 @@ static kn_value *refuse(kn_ms_lowering *self) {
 }
 
 static kiln_status lower_rule(kn_rewriter *rewriter, const kn_node *node) {
-    kn_ms_lowerer *lower = has_row(node, NULL) ? kn_ms_rows[node->op->code].lower : refuse;
+    kn_ms_lowerer *lower = has_row(node, NULL) ? kn_ms_row_of(node->op)->lower : refuse;
     return lower ? apply(rewriter, node, lower) : kn_rewrite_keep(rewriter, node);
 }
 

@@ -53,6 +53,10 @@ kn_value *kn_ms_lower_reduce(kn_ms_lowering *self) {
         axes |= 1u << kn_build_axis(b, axis, x);
     if (!axes && !self->attrs->reduce.noop_with_empty_axes)
         axes = kn_axes_between(0, x->type.rank);
+    /* MindSpore leaves the result of an empty reduction unset, so that one is folded. */
+    if (kn_type_is_static(&x->type) && !kn_type_count(&x->type))
+        return kn_build(b, op, self->attrs, (kn_value *[]){kn_build_data(b, &x->type, ""), list},
+                        list ? 2 : 1);
     bool keep_dims = self->attrs->reduce.keep_dims;
     bool is_composite = op == &kn_op_reduce_l2 || op == &kn_op_reduce_log_sum_exp;
     if (is_composite)

@@ -226,6 +226,17 @@ kn_value *kn_ms_lower_elements(kn_ms_lowering *self) {
     return KN_BUILD(b, self->node->op, self->attrs, x, indices);
 }
 
+kn_value *kn_ms_lower_range(kn_ms_lowering *self) {
+    kn_value *bounds[3];
+    for (int i = 0; i < 3; i++) {
+        bounds[i] = kn_build_widened(&self->b, kn_spell_scalar(&self->b, self->inputs[i]));
+        if (bounds[i]->type.dtype == KILN_INT16)
+            bounds[i] = kn_build_cast(&self->b, bounds[i], KILN_INT32);
+    }
+    return kn_build_cast(&self->b, kn_build(&self->b, &kn_op_range, NULL, bounds, 3),
+                         self->x->type.dtype);
+}
+
 kn_value *kn_ms_lower_trilu(kn_ms_lowering *self) {
     kn_builder *b = &self->b;
     kn_value *x = self->x, *shift = kn_ms_operand(self, 1);

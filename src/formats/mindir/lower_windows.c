@@ -4,7 +4,8 @@
 
 #include "formats/mindir/writing.h"
 
-#define UNEVEN_PADDING "with SAME_LOWER, a stride and dynamic sizes"
+#define UNEVEN_PADDING                                                                             \
+    "with this automatic padding, a stride and dynamic sizes (--shape fixes them)"
 
 static int64_t extent(const kn_window_attrs *window, int axis) {
     return (window->kernel_shape.at[axis] - 1) * window->dilations.at[axis] + 1;
@@ -178,7 +179,7 @@ kn_value *kn_ms_lower_max_pool(kn_ms_lowering *self) {
     spell_out(self, &window);
     bool by_slices = is_dilated(&window) || is_double(self);
     if (!resolve_padding(&window, &self->x->type) || (window.auto_pad && by_slices))
-        return kn_ms_lacks(self, "with automatic padding, a stride and dynamic sizes");
+        return kn_ms_lacks(self, UNEVEN_PADDING);
     for (int i = 0, axes = window.strides.count; i < axes && !window.auto_pad; i++)
         window.pads.at[axes + i] += overhang(self, &window, i);
     window.ceil_mode = false;
@@ -190,15 +191,27 @@ kn_value *kn_ms_lower_max_pool(kn_ms_lowering *self) {
     return kn_build_cast(b, x, self->x->type.dtype);
 }
 
+/* The sum of the taps, over how many of them count. */
+static kn_value *average_by_slices(kn_builder *b, kn_value *x, const kn_window_attrs *window) {
+    kn_value *ones = kn_spell_fill(b, kn_spell_sizes(b, x, 2, x->type.rank),
+                                   kn_build_scalar(b, x->type.dtype, 1));
+    kn_value *sums[] = {x, kn_build_unsqueezed(b, ones, kn_axes_between(0, 2))};
+    for (int i = 0; i < 2; i++) {
+        kn_window_attrs own = *window;
+        kn_value *padded = pad_beforehand(b, sums[i], &own, i && window->count_include_pad);
+        sums[i] = combine_taps(b, &kn_op_add, padded, &own);
+    }
+    return KN_APPLY(b, div, sums[0], sums[1]);
+}
+
 /* AvgPool3D, even for images: AvgPool cannot pad, and its attributes cannot be written so that the
  * releases before and after 2.3 both take them. */
 kn_value *kn_ms_lower_average_pool(kn_ms_lowering *self) {
     kn_builder *b = &self->b;
     kn_window_attrs window;
     spell_out(self, &window);
-    if (is_dilated(&window) || is_double(self))
-        return kn_ms_lacks(self, "with dilations or on float64");
-    if (!resolve_padding(&window, &self->x->type))
+    bool by_slices = is_dilated(&window) || is_double(self);
+    if (!resolve_padding(&window, &self->x->type) || (window.auto_pad && by_slices))
         return kn_ms_lacks(self, UNEVEN_PADDING);
     int axes = window.strides.count;
     int64_t extra[KN_MAX_RANK] = {0};
@@ -215,11 +228,13 @@ kn_value *kn_ms_lower_average_pool(kn_ms_lowering *self) {
     for (int i = 0; i < axes; i++)
         window.pads.at[axes + i] += extra[i];
     window.ceil_mode = false;
-    return apply_in(b, 3, &kn_op_average_pool, window, &x, 1);
+    return by_slices ? average_by_slices(b, x, &window)
+                     : apply_in(b, 3, &kn_op_average_pool, window, &x, 1);
 }
 
+/* MindSpore's nearest mode rounds halves another way. */
 kn_value *kn_ms_lower_grid_sample(kn_ms_lowering *self) {
-    bool is_held = self->x->type.rank == 4 && self->attrs->grid_sample.mode != KN_RESIZE_CUBIC &&
+    bool is_held = self->x->type.rank == 4 && self->attrs->grid_sample.mode == KN_RESIZE_LINEAR &&
                    self->inputs[1]->type.dtype == self->x->type.dtype;
-    return is_held ? NULL : kn_ms_lacks(self, "that is cubic, or not on images");
+    return is_held ? NULL : kn_ms_lacks(self, "that is not linear, or not on images");
 }

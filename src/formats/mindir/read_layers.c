@@ -30,16 +30,12 @@ static kn_value *dense(kn_ms_call *call) {
     return bias ? KN_APPLY(b, add, y, bias) : y;
 }
 
-static bool is_channels_last(kn_ms_call *call) {
-    return kn_ms_choice(call, "data_format", "NCHW NHWC NCDHW", 0) == 1;
-}
-
 /* The bias joins the convolution or the product before it, as it does in every other format. */
 static kn_value *add_bias(kn_ms_call *call) {
     kn_builder *b = &call->b;
     kn_value *x = kn_ms_tensor(call, "x"), *bias = kn_ms_tensor(call, "bias");
     const kn_node *node = x->producer;
-    if (is_channels_last(call) || x->type.rank < 2)
+    if (kn_ms_is_channels_last(call) || x->type.rank < 2)
         return KN_APPLY(b, add, x, bias);
     if (node && node->input_count == 2 &&
         (node->op == &kn_op_conv || node->op == &kn_op_conv_transpose || node->op == &kn_op_gemm)) {
@@ -59,7 +55,7 @@ static kn_value *batch_norm(kn_ms_call *call) {
         inputs[i] = kn_ms_tensor(call, names[i]);
     /* A float16 network keeps its statistics in float32. */
     kiln_dtype dtype = inputs[0]->type.dtype;
-    int channels = is_channels_last(call) && inputs[0]->type.rank == 4 ? 3 : 1;
+    int channels = kn_ms_is_channels_last(call) && inputs[0]->type.rank == 4 ? 3 : 1;
     inputs[0] =
         kn_spell_move_axis(b, kn_build_cast(b, inputs[0], inputs[1]->type.dtype), channels, 1);
     kn_attrs attrs = {.epsilon = (float)kn_ms_real(call, "epsilon", 1e-5)};
@@ -223,8 +219,8 @@ const kn_ms_operator kn_ms_layer_operators[] = {
     {"MatMulExt", "x y", multiply},
     {"BatchMatMulExt", "x y", multiply},
     {"Dense", "x w bias", dense},
-    {"BiasAdd", "x bias data_format|format", add_bias},
-    {"BatchNorm", "x gamma beta mean variance is_training epsilon momentum data_format|format",
+    {"BiasAdd", "x bias format|data_format", add_bias},
+    {"BatchNorm", "x gamma beta mean variance is_training epsilon momentum format|data_format",
      batch_norm},
     {"LayerNorm", "x gamma beta begin_norm_axis begin_params_axis epsilon", layer_norm},
     {"GroupNorm", "x groups gamma beta epsilon", group_norm},

@@ -5,21 +5,17 @@
 
 enum { PAD, SAME, VALID, CALCULATED };
 
-static bool is_channels_last(kn_ms_call *call) {
-    return kn_ms_choice(call, "format", "NCHW NHWC NCDHW", 0) == 1;
-}
-
 /* The operand with its channels second. */
 static kn_value *images(kn_ms_call *call, const char *name) {
     kn_value *x = kn_ms_tensor(call, name);
     if (x->type.rank != 4 && x->type.rank != 5)
         return KN_SPELL_FAIL(&call->b, KILN_ERROR_TYPE, "`%s` is %s, and not a batch of images",
                              name, kn_type_text(&x->type, &call->b.graph->symbols).text);
-    return is_channels_last(call) ? kn_spell_move_axis(&call->b, x, x->type.rank - 1, 1) : x;
+    return kn_ms_is_channels_last(call) ? kn_spell_move_axis(&call->b, x, x->type.rank - 1, 1) : x;
 }
 
 static kn_value *in_own_layout(kn_ms_call *call, kn_value *y) {
-    return is_channels_last(call) ? kn_spell_move_axis(&call->b, y, 1, y->type.rank - 1) : y;
+    return kn_ms_is_channels_last(call) ? kn_spell_move_axis(&call->b, y, 1, y->type.rank - 1) : y;
 }
 
 /* A number for each spatial axis. The file has one for all, one each, or ones in front of those. */
@@ -103,7 +99,7 @@ static kn_value *convolve_depthwise(kn_ms_call *call) {
 static kn_value *convolve_transposed(kn_ms_call *call) {
     kn_builder *b = &call->b;
     kn_value *x = images(call, "x"), *w = images(call, "w"), *shape = kn_ms_list(call, "shape");
-    if (x->type.rank != 4 || is_channels_last(call))
+    if (x->type.rank != 4 || kn_ms_is_channels_last(call))
         return KN_SPELL_FAIL(b, KILN_ERROR_UNSUPPORTED, "only NCHW is supported");
     kn_window_attrs window = read_window(call, x, w);
     bool is_known[2];
@@ -269,9 +265,9 @@ static kn_value *resize_linear(kn_ms_call *call) {
 }
 
 static kn_value *sample_grid(kn_ms_call *call) {
-    bool is_nearest = kn_ms_choice(call, "interpolation_mode", "bilinear nearest", 0);
+    kn_ms_choice(call, "interpolation_mode", "bilinear", 0);
     kn_attrs attrs = {
-        .grid_sample = {is_nearest ? KN_RESIZE_NEAREST : KN_RESIZE_LINEAR,
+        .grid_sample = {KN_RESIZE_LINEAR,
                         kn_ms_choice(call, "padding_mode", "zeros border reflection", 0),
                         kn_ms_int(call, "align_corners", 0)}};
     return KN_BUILD(&call->b, &kn_op_grid_sample, &attrs, kn_ms_tensor(call, "x"),

@@ -70,6 +70,8 @@ kn_ints kn_ms_ints(kn_ms_call *call, const char *name);
  * taken as that place. */
 int kn_ms_choice(kn_ms_call *call, const char *name, const char *choices, int fallback);
 kiln_dtype kn_ms_dtype(kn_ms_call *call, const char *name, kiln_dtype fallback);
+/* What the parameter `format` says. */
+bool kn_ms_is_channels_last(kn_ms_call *call);
 /* An axis of `x`, from 0. */
 int kn_ms_axis(kn_ms_call *call, const char *name, const kn_value *x, int fallback);
 

@@ -58,6 +58,9 @@ static void emit_outputs(kn_ms_emitter *self, const kn_graph *graph) {
     for (size_t i = 0; i < graph->outputs.count; i++) {
         ids[i] = kn_ms_id(self, graph->outputs.items[i].value);
         types[i] = graph->outputs.items[i].value->type;
+        if (graph->outputs.items[i].value->constant) /* MindSpore runs no graph without a kernel */
+            ids[i] =
+                kn_ms_emit(self, "TensorMove", KN_MS_IDS(ids[i]), NULL, kn_ms_typed(&types[i]));
     }
     kn_ms_result type = {count == 1 ? MINDIR_KIND_TENSORS : MINDIR_KIND_TUPLE, types, count};
     const char *result =

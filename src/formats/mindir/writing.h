@@ -52,7 +52,7 @@ kn_ms_lowerer kn_ms_lower_variadic, kn_ms_lower_pow, kn_ms_lower_is_inf, kn_ms_l
     kn_ms_lower_leaky_relu, kn_ms_lower_layer_norm, kn_ms_lower_lstm;
 kn_ms_lowerer kn_ms_lower_reshape, kn_ms_lower_axes, kn_ms_lower_expand, kn_ms_lower_slice,
     kn_ms_lower_split, kn_ms_lower_pad, kn_ms_lower_coordinates, kn_ms_lower_elements,
-    kn_ms_lower_trilu, kn_ms_lower_depth_to_space;
+    kn_ms_lower_range, kn_ms_lower_trilu, kn_ms_lower_depth_to_space;
 kn_ms_lowerer kn_ms_lower_conv, kn_ms_lower_conv_transpose, kn_ms_lower_max_pool,
     kn_ms_lower_average_pool, kn_ms_lower_resize, kn_ms_lower_grid_sample;
 
@@ -80,8 +80,8 @@ typedef struct kn_ms_literal {
 
 /* The type of a node's result, as the file declares it. */
 typedef struct kn_ms_result {
-    int kind; /* a MINDIR_KIND; that of a scalar stands for a tuple of `count` integers */
-    const kn_type *types;
+    int kind;             /* a MINDIR_KIND */
+    const kn_type *types; /* NULL for a tuple of Python's integers */
     size_t count;
     const char *graphs[2];
 } kn_ms_result;
@@ -127,13 +127,18 @@ typedef struct kn_ms_row {
     bool (*keeps)(const kn_node *node); /* false for a node that must be decomposed */
 } kn_ms_row;
 
-/* By operator code. An operator with neither function is decomposed, or refused. */
-extern const kn_ms_row kn_ms_rows[KN_OP_COUNT];
+/* An operator whose row has neither function is decomposed, or refused. */
+const kn_ms_row *kn_ms_row_of(const kn_op *op);
+extern const kn_ms_row kn_ms_shape_rows[KN_OP_COUNT];
 
-kn_ms_encoder kn_ms_encode_conv, kn_ms_encode_conv_transpose, kn_ms_encode_pool,
+kn_ms_encoder kn_ms_encode_plain, kn_ms_encode_conv, kn_ms_encode_conv_transpose, kn_ms_encode_pool,
     kn_ms_encode_resize, kn_ms_encode_grid_sample, kn_ms_encode_gemm, kn_ms_encode_batch_norm,
     kn_ms_encode_layer_norm, kn_ms_encode_lstm, kn_ms_encode_if, kn_ms_encode_while,
     kn_ms_encode_call;
+
+static inline int64_t kn_ms_from_front(int64_t axis, const kn_value *x) {
+    return axis < 0 ? axis + x->type.rank : axis;
+}
 
 /* Remembers a failure; whether there has been none. */
 bool kn_ms_check(kn_ms_emitter *self, kiln_status status);
@@ -149,6 +154,14 @@ const char *kn_ms_emit_data(kn_ms_emitter *self, const kn_type *type, const void
 /* `attributes` may be NULL. */
 const char *kn_ms_emit(kn_ms_emitter *self, const char *op, const char *const *inputs, size_t count,
                        const kn_ms_literal *attributes, kn_ms_result result);
+/* These three give the type of the node's first result: on any inputs, on the node's first `count`,
+ * and on its first and a setting. */
+const char *kn_ms_emit_to(kn_ms_emitter *self, const kn_node *node, const char *name,
+                          const char *const *inputs, size_t count, const kn_ms_literal *attributes);
+const char *kn_ms_emit_on(kn_ms_emitter *self, const kn_node *node, const char *name, int count,
+                          const kn_ms_literal *attributes);
+const char *kn_ms_emit_with(kn_ms_emitter *self, const kn_node *node, const char *name,
+                            const char *setting, const kn_ms_literal *attributes);
 const char *kn_ms_emit_call(kn_ms_emitter *self, const char *function, const char *const *inputs,
                             size_t count, kn_ms_result result);
 const char *kn_ms_emit_item(kn_ms_emitter *self, const char *tuple, size_t index,
@@ -164,7 +177,7 @@ const char *kn_ms_tensor_key(kn_ms_emitter *self, const kiln_tensor *tensor);
 /* Adds a Parameter under a new id of the main graph's, and gives the id of its value. */
 const char *kn_ms_add_parameter(kn_ms_emitter *self, const char *id, const kiln_tensor *tensor);
 const char *kn_ms_id(kn_ms_emitter *self, const kn_value *value);
-/* A list as a tuple if it is known, and else as the tensor that it is. */
+/* A list as a tuple, which is how operators take shapes. */
 const char *kn_ms_list_id(kn_ms_emitter *self, const kn_value *list);
 /* Emits a graph's nodes into the present scope, whose `ids` has those of the inputs. */
 void kn_ms_emit_nodes(kn_ms_emitter *self, const kn_graph *graph);
