@@ -1,5 +1,6 @@
 #include "batch.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -35,7 +36,7 @@ size_t choose_batch(const engine *self, size_t count) {
 }
 
 void batch_open(batch *self, const engine *runner, size_t size) {
-    *self = (batch){size, must(calloc(size, sizeof(kiln_tensor *))),
+    *self = (batch){size, must(calloc(size, sizeof(kiln_tensor *))), UNTRIED,
                     must(calloc(runner->output_count + 1, sizeof(kiln_tensor *)))};
 }
 
@@ -50,23 +51,77 @@ static kiln_status create_with_rows(const kiln_tensor *like, size_t rows, kiln_t
     return kiln_tensor_create(kiln_tensor_dtype(like), kiln_tensor_rank(like), dims, tensor);
 }
 
+static void put_row(kiln_tensor *joined, size_t row, const kiln_tensor *picture) {
+    memcpy((char *)kiln_tensor_data(joined) + row * byte_count(picture), kiln_tensor_data(picture),
+           byte_count(picture));
+}
+
+static bool run_rows(engine *runner, kiln_tensor *joined, kiln_tensor **outputs) {
+    bool has_run = kiln_session_run(runner->session, &joined, 1) == KILN_OK;
+    for (size_t i = 0; has_run && i < runner->output_count; i++)
+        has_run = kiln_tensor_dims(kiln_session_output(runner->session, i))[0] ==
+                  kiln_tensor_dims(joined)[0];
+    for (size_t i = 0; has_run && i < runner->output_count; i++)
+        outputs[i] = kiln_tensor_retain(kiln_session_output(runner->session, i));
+    return has_run;
+}
+
+static bool first_rows_agree(kiln_tensor *a, kiln_tensor *b) {
+    kiln_tensor *x = NULL, *y = NULL;
+    size_t count = kiln_tensor_count(a) / (size_t)kiln_tensor_dims(a)[0];
+    bool agree = count == kiln_tensor_count(b) / (size_t)kiln_tensor_dims(b)[0] &&
+                 kiln_tensor_cast(a, KILN_FLOAT64, &x) == KILN_OK &&
+                 kiln_tensor_cast(b, KILN_FLOAT64, &y) == KILN_OK;
+    const double *left = kiln_tensor_data(x), *right = kiln_tensor_data(y);
+    double largest = 0;
+    for (size_t i = 0; agree && i < count; i++)
+        largest = isfinite(left[i]) ? fmax(largest, fabs(left[i])) : largest;
+    for (size_t i = 0; agree && i < count; i++)
+        agree = left[i] == right[i] || fabs(left[i] - right[i]) <= 1e-4 * largest;
+    kiln_tensor_release(x);
+    kiln_tensor_release(y);
+    return agree;
+}
+
+/* Whether a picture gives the same results among noise as it does alone, or among zeros where the
+ * batch is fixed. Dynamic quantisation and statistics over the batch fail this. */
+static bool keeps_rows_apart(const batch *self, engine *runner, const kiln_tensor *picture) {
+    size_t count = runner->output_count;
+    bool is_fixed = kiln_model_input(runner->model, 0)->dims[0] > 0;
+    kiln_tensor **held = must(calloc(3 + 2 * count, sizeof(kiln_tensor *)));
+    kiln_tensor **quiet = &held[0], **zeros = &held[1], **noisy = &held[2], **outputs = held + 3;
+    bool keeps = create_with_rows(picture, is_fixed ? self->size : 1, quiet) == KILN_OK &&
+                 create_with_rows(picture, self->size, zeros) == KILN_OK &&
+                 kiln_tensor_random(kiln_tensor_dtype(picture), kiln_tensor_rank(picture),
+                                    kiln_tensor_dims(*zeros), 1, noisy) == KILN_OK;
+    if (keeps) {
+        put_row(*quiet, 0, picture);
+        put_row(*noisy, 0, picture);
+        keeps = run_rows(runner, *quiet, outputs) && run_rows(runner, *noisy, outputs + count);
+    }
+    for (size_t i = 0; keeps && i < count; i++)
+        keeps = first_rows_agree(outputs[i], outputs[count + i]);
+    release_tensors(held, 3 + 2 * count);
+    free(held);
+    return keeps;
+}
+
 /* Unused rows are zeros, so that every batch has one shape and needs one program. */
 void batch_run(batch *self, engine *runner) {
     kiln_tensor *joined = NULL;
     for (size_t row = 0; self->size > 1 && row < self->size; row++) {
         const kiln_tensor *picture = self->pictures[row];
-        if (picture && !joined && create_with_rows(picture, self->size, &joined) != KILN_OK)
+        if (!picture)
+            continue;
+        if (self->verdict == UNTRIED)
+            self->verdict = keeps_rows_apart(self, runner, picture) ? ROWS_APART : ROWS_MIX;
+        if (self->verdict == ROWS_MIX ||
+            (!joined && create_with_rows(picture, self->size, &joined) != KILN_OK))
             return;
-        if (picture)
-            memcpy((char *)kiln_tensor_data(joined) + row * byte_count(picture),
-                   kiln_tensor_data(picture), byte_count(picture));
+        put_row(joined, row, picture);
     }
-    bool has_run = joined && kiln_session_run(runner->session, &joined, 1) == KILN_OK;
-    for (size_t i = 0; has_run && i < runner->output_count; i++)
-        has_run =
-            kiln_tensor_dims(kiln_session_output(runner->session, i))[0] == (int64_t)self->size;
-    for (size_t i = 0; has_run && i < runner->output_count; i++)
-        self->outputs[i] = kiln_tensor_retain(kiln_session_output(runner->session, i));
+    if (joined)
+        run_rows(runner, joined, self->outputs);
     kiln_tensor_release(joined);
 }
 

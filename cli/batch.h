@@ -11,11 +11,13 @@ size_t choose_batch(const engine *self, size_t count);
 typedef struct batch {
     size_t size;
     kiln_tensor **pictures; /* `size` of them; NULL leaves a row unused */
-    kiln_tensor **outputs;  /* all NULL unless the run went well */
+    enum { UNTRIED, ROWS_APART, ROWS_MIX } verdict;
+    kiln_tensor **outputs; /* all NULL unless the run went well */
 } batch;
 
 void batch_open(batch *self, const engine *runner, size_t size);
-/* A failure is not reported: each picture then runs alone, and fails under its own name. */
+/* The first batch is tried out, and a model whose rows affect each other is not run in batches. Nor
+ * is a failure reported: each picture then runs alone, and fails under its own name. */
 void batch_run(batch *self, engine *runner);
 /* Makes a row of the latest run the engine's outputs. */
 exit_status batch_select(const batch *self, size_t row, engine *runner);

@@ -98,6 +98,19 @@ static kiln_status choose_function(kn_specializer *self, const kn_outcome *branc
     return KILN_OK;
 }
 
+/* A literal cannot pass through an If and still take the type of what it meets. */
+static bool holds_literal(const kn_term *term) {
+    bool holds = term->is_literal;
+    for (size_t i = 0; term->kind == KN_TERM_TUPLE && i < term->count; i++)
+        holds = holds || holds_literal(term->items[i]);
+    return holds;
+}
+
+static bool can_merge(const kn_specializer *self, const kn_term *a, const kn_term *b) {
+    return kn_terms_identical(a, b) ||
+           (!holds_literal(a) && !holds_literal(b) && kn_terms_alike(a, b, self->types_agree));
+}
+
 static bool is_data(const kn_term *term) {
     return term->kind == KN_TERM_TENSOR || term->kind == KN_TERM_VARIABLE;
 }
@@ -124,7 +137,7 @@ static kiln_status match(kn_specializer *self, const kn_outcome *branch, kn_term
     if (a->kind == KN_TERM_FUNCTION && b->kind == KN_TERM_FUNCTION) {
         bool alike = a->code == b->code && a->context == b->context && a->count == b->count;
         for (size_t i = 0; alike && i < a->count; i++)
-            alike = kn_terms_alike(a->items[i], b->items[i], self->types_agree);
+            alike = can_merge(self, a->items[i], b->items[i]);
         if (!alike)
             return choose_function(self, branch, sides);
     } else if (a->kind != KN_TERM_TUPLE || b->kind != KN_TERM_TUPLE || a->count != b->count) {

@@ -8,7 +8,8 @@ typedef struct kn_copy {
     const kn_term *call;
     const char *scope;
     size_t variable_count;
-    kn_values parameters; /* placeholders: the tensors among its arguments, then the variables */
+    kn_values
+        parameters; /* placeholders or lists: the tensors among its arguments, then the variables */
     kn_term *result;
     kn_values results; /* the variables after it, then the tensors of `result` */
     kn_part part;
@@ -78,6 +79,12 @@ static kiln_status cut_body(kn_specializer *self, kn_copy *copy, size_t mark, si
     return name ? kn_slice_body(self, name, &copy->part, &copy->body) : KILN_ERROR_MEMORY;
 }
 
+/* Axes and shapes decide the types of results, so a copy keeps them as constants. */
+static bool is_fixed_list(const kn_value *value) {
+    return value->constant && value->type.dtype == KILN_INT64 && value->type.rank == 1 &&
+           value->type.dims[0] <= KN_MAX_RANK;
+}
+
 /* Gives NULL for a function that has to be inlined. */
 static kiln_status make_copy(kn_specializer *self, const kn_term *call, kn_memory *memory,
                              kn_copy **made) {
@@ -88,6 +95,8 @@ static kiln_status make_copy(kn_specializer *self, const kn_term *call, kn_memor
     size_t mark = self->draft->values.count, arguments = copy.parameters.count - before.count;
     for (size_t i = 0; i < copy.parameters.count; i++) {
         kn_value **parameter = &copy.parameters.items[i];
+        if (i < arguments && is_fixed_list(*parameter))
+            continue;
         KN_TRY(kn_graph_add_placeholder(self->draft, (*parameter)->name, &(*parameter)->type,
                                         parameter));
         if (i >= arguments)
@@ -98,6 +107,7 @@ static kiln_status make_copy(kn_specializer *self, const kn_term *call, kn_memor
     KN_TRY(kn_replace_arguments(self, call, copy.parameters.items, &general));
     KN_TRY(kn_run_function(self, general, &outcome));
     kn_restore_variables(self, &before);
+    self->scope = copy.scope;
     *made = NULL;
     if (outcome->kind != KN_RETURNS) {
         memory->jumps_outward = true;
@@ -141,12 +151,11 @@ static kiln_status add_call(kn_specializer *self, const kn_copy *copy, kn_values
     return translate(self, &copy->results, results);
 }
 
-static kiln_status use_copy(kn_specializer *self, const kn_copy *copy, const kn_term *call,
+static kiln_status use_copy(kn_specializer *self, const kn_copy *copy, const kn_values *operands,
                             kn_term **result) {
-    kn_values operands = {0}, results = {0};
-    KN_TRY(gather_operands(self, call, &operands));
+    kn_values results = {0};
     KN_TRY(kn_grow_map(self));
-    map_all(self, &copy->parameters, operands.items);
+    map_all(self, &copy->parameters, operands->items);
     kiln_status status = add_call(self, copy, &results);
     map_all(self, &copy->parameters, NULL);
     map_all(self, &copy->part.outputs, NULL);
@@ -157,13 +166,26 @@ static kiln_status use_copy(kn_specializer *self, const kn_copy *copy, const kn_
     return kn_replace_tensors(self, copy->result, true, &next, result);
 }
 
-static kn_copy *find_copy(const kn_specializer *self, const kn_memory *memory,
-                          const kn_term *call) {
+static bool takes(const kn_copy *copy, const kn_values *operands) {
+    bool fits = copy->parameters.count == operands->count;
+    for (size_t i = 0; fits && i < operands->count; i++) {
+        const kn_value *wanted = copy->parameters.items[i], *given = operands->items[i];
+        fits = kn_type_equal(&wanted->type, &given->type);
+        if (fits && wanted->constant)
+            fits = given->constant && memcmp(wanted->constant->data, given->constant->data,
+                                             kn_type_bytes(&given->type)) == 0;
+        else if (i + copy->variable_count < operands->count)
+            fits = fits && !is_fixed_list(given);
+    }
+    return fits;
+}
+
+static kn_copy *find_copy(const kn_specializer *self, const kn_memory *memory, const kn_term *call,
+                          const kn_values *operands) {
     for (size_t i = memory->copies.count; i-- > 0;) {
         kn_copy *copy = memory->copies.items[i];
         if (copy->call->copy_key == call->copy_key && strcmp(copy->scope, self->scope) == 0 &&
-            copy->variable_count == self->variables.count &&
-            kn_calls_alike(copy->call, call, kn_type_equal))
+            kn_calls_alike(copy->call, call, kn_type_equal) && takes(copy, operands))
             return copy;
     }
     return NULL;
@@ -179,8 +201,13 @@ kiln_status kn_specialize_call(kn_specializer *specializer, const kn_term *funct
     KN_TRY(kn_memory_of(self, call, &memory));
     if (!call->copy_key || memory->jumps_outward || find_running(self, call))
         return kn_call_inline(self, call, result);
-    kn_copy *copy = find_copy(self, memory, call);
-    if (!copy)
+    kn_values operands = {0};
+    KN_TRY(gather_operands(self, call, &operands));
+    kn_copy *copy = find_copy(self, memory, call, &operands);
+    if (!copy) {
         KN_TRY(make_copy(self, call, memory, &copy));
-    return copy ? use_copy(self, copy, call, result) : kn_call_inline(self, call, result);
+        operands.count = 0; /* it may have added variables */
+        KN_TRY(gather_operands(self, call, &operands));
+    }
+    return copy ? use_copy(self, copy, &operands, result) : kn_call_inline(self, call, result);
 }

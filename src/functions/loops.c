@@ -67,8 +67,8 @@ static kiln_status run_trip(loop *it, const kn_outcome **outcome) {
     return KILN_OK;
 }
 
-/* Completes `next`, which has the arguments of the next trip, with the variables. Then it notes what
- * varies, and leaves in `next` only that. */
+/* Completes `next`, which has the arguments of the next trip, with the variables. Then it notes
+ * what varies, and leaves in `next` only that. */
 static kiln_status come_round(loop *it, const kn_values *variables, kn_values *next) {
     for (size_t i = it->arguments; i < it->slots.count; i++)
         KN_TRY(KN_PUSH(it->self->arena, next,
@@ -77,7 +77,8 @@ static kiln_status come_round(loop *it, const kn_values *variables, kn_values *n
     for (size_t i = 0; i < next->count; i++) {
         slot *each = &it->slots.items[i];
         kn_value *value = next->items[i];
-        if (value != each->inside && (!each->varies || !kn_type_admits(&each->type, &value->type))) {
+        if (value != each->inside &&
+            (!each->varies || !kn_type_covers(&each->type, &value->type))) {
             kn_type_join(&each->type, &value->type, &each->type);
             each->varies = true;
             it->is_settled = false;
@@ -335,7 +336,8 @@ kiln_status kn_specialize_loop(kn_specializer *specializer, const char *name, kn
     KN_TRY(kn_replace_tensors(self, carried, false, &results, &parts[0]));
     for (size_t i = it.arguments; i < it.slots.count; i++) {
         const slot *each = &it.slots.items[i];
-        self->current.items[i - it.arguments] = each->varies && results ? *results++ : each->initial;
+        self->current.items[i - it.arguments] =
+            each->varies && results ? *results++ : each->initial;
     }
     KN_TRY(kn_replace_tensors(self, trip->items[2], false, &results, &parts[1]));
     return kn_term_tuple(self->arena, parts, 2, result);

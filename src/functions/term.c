@@ -64,7 +64,8 @@ kiln_status kn_term_map(kn_term_mapper *mapper, kn_term *term, kn_term **mapped)
     *mapped = term;
     if (term->kind == KN_TERM_TENSOR || term->kind == KN_TERM_VARIABLE)
         return mapper->leaf(mapper, mapped);
-    if (term->kind != KN_TERM_TUPLE && (term->kind != KN_TERM_FUNCTION || !mapper->enters_functions))
+    if (term->kind != KN_TERM_TUPLE &&
+        (term->kind != KN_TERM_FUNCTION || !mapper->enters_functions))
         return KILN_OK;
     for (size_t i = 0; i < term->count; i++) {
         kn_term *item;
@@ -99,7 +100,8 @@ bool kn_terms_identical(const kn_term *a, const kn_term *b) {
     if (!same_frame(a, b))
         return false;
     if (a->kind == KN_TERM_TENSOR)
-        return a->is_literal == b->is_literal && same_elements(a, b);
+        return a->is_literal == b->is_literal && (!a->is_literal || a->real == b->real) &&
+               same_elements(a, b);
     for (size_t i = 0; i < a->count; i++)
         if (!kn_terms_identical(a->items[i], b->items[i]))
             return false;

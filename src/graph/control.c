@@ -28,6 +28,11 @@ bool kn_type_join(const kn_type *a, const kn_type *b, kn_type *joined) {
     return true;
 }
 
+bool kn_type_covers(const kn_type *wanted, const kn_type *given) {
+    kn_type joined;
+    return kn_type_join(wanted, given, &joined) && kn_type_equal(&joined, wanted);
+}
+
 kiln_status kn_require_condition(const kn_type *type, const kn_symbols *symbols) {
     bool fits = type->dtype == KILN_BOOL;
     for (int axis = 0; axis < type->rank; axis++)
@@ -107,7 +112,7 @@ static kiln_status infer_while(const kn_call *call) {
     KN_TRY(check_operands(call, body, 1));
     for (size_t i = 0; i < carried; i++) {
         const kn_type *before = &body->inputs.items[i]->type, *after = result_type(body, i + 1);
-        KN_REQUIRE(kn_type_admits(before, after), KILN_ERROR_TYPE,
+        KN_REQUIRE(kn_type_covers(before, after), KILN_ERROR_TYPE,
                    "a value enters the loop as %s and comes round as %s",
                    kn_type_text(before, call->symbols).text,
                    kn_type_text(after, call->symbols).text);

@@ -34,6 +34,8 @@ static inline int kn_node_first_operand(const kn_node *node) {
 
 /* Whether a value of type `given` may stand where `wanted` is declared. */
 bool kn_type_admits(const kn_type *wanted, const kn_type *given);
+/* The same, but a symbol of `wanted` stands for that symbol alone. */
+bool kn_type_covers(const kn_type *wanted, const kn_type *given);
 bool kn_types_may_be_equal(const kn_type *a, const kn_type *b);
 /* The narrowest type that both fit; false if the element types or the ranks differ. */
 bool kn_type_join(const kn_type *a, const kn_type *b, kn_type *joined);

@@ -87,7 +87,7 @@ static bool widen(control *self, const kn_graph *body) {
     for (int i = 0; i < self->carried; i++) {
         kn_type *before = &self->carried_types[i];
         const kn_type *after = &body->outputs.items[i + 1].value->type;
-        widened |= !kn_type_admits(before, after) && kn_type_join(before, after, before);
+        widened |= !kn_type_covers(before, after) && kn_type_join(before, after, before);
     }
     return widened;
 }

@@ -56,13 +56,13 @@ static kiln_status run_binding(kn_specializer *specializer, void *context,
     kiln_net *net = self->net;
     for (size_t i = 0; i < count; i++)
         arguments[i]->net = net;
-    size_t scopes = net->scopes.count;
+    const char *scope = kn_net_scope(net);
     net->open_calls++;
     kiln_value *given = self->code(net, self->context, arguments, count);
     net->open_calls--;
-    bool is_balanced = net->scopes.count == scopes;
-    if (net->scopes.count > scopes) /* they are about to be freed */
-        net->scopes.count = scopes;
+    bool is_balanced = kn_net_scope(net) == scope;
+    if (!is_balanced) /* the net fails, and its scopes may be about to be freed */
+        net->scopes.count = 0;
     KN_TRY(kiln_net_status(net));
     KN_REQUIRE(given && given->net == net, KILN_ERROR_ARGUMENT, "a function's code gave %s",
                given ? "a value of another net" : "NULL");

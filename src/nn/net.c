@@ -301,6 +301,8 @@ static kiln_status bind_weight(kiln_value *value, kn_weight *weight) {
     if (!weight->name)
         return KILN_ERROR_MEMORY;
     const kiln_value *shared = kn_map_get(&net->weights, weight->name);
+    if (!shared)
+        shared = kn_map_get(&net->parameters, weight->name);
     if (shared) {
         KN_REQUIRE(kn_type_equal(&shared->type, &weight->type), KILN_ERROR_WEIGHTS,
                    "two layers use '%s', as %s and as %s; give them different names", weight->name,

@@ -38,7 +38,7 @@ static kiln_status find_or_add(kiln_net *net, const char *name, kiln_tensor *ini
         return KILN_OK;
     }
     KN_REQUIRE(!kn_map_get(&net->weights, path), KILN_ERROR_WEIGHTS,
-               "'%s' is a layer's weight already, so it cannot be assigned", path);
+               "'%s' is a layer's weight already; to assign it, declare the parameter first", path);
     path = kn_arena_strdup(&net->arena, path);
     KN_TRY(path ? starting_tensor(net, path, &initial) : KILN_ERROR_MEMORY);
     kn_specializer *specializer;

@@ -73,8 +73,12 @@ static kiln_status fold_rule(kn_rewriter *rewriter, const kn_node *node) {
         kn_rewrite_map(rewriter, node->outputs[0], inputs[0]);
         return KILN_OK;
     }
-    if (is_foldable(node, inputs))
-        return fold(rewriter, node, inputs);
+    if (is_foldable(node, inputs)) {
+        /* A bad value in a body is an error only if that body runs. */
+        kiln_status status = fold(rewriter, node, inputs);
+        if (status != KILN_ERROR_TYPE || !rewriter->outer)
+            return status;
+    }
     kn_ints shape;
     if (node->op->code == KN_OP_RESHAPE && is_fixed_shape(node, inputs, &shape))
         return reshape_to(rewriter, node, inputs[0], &shape);
@@ -88,6 +92,12 @@ static kiln_status fold_rule(kn_rewriter *rewriter, const kn_node *node) {
     return KILN_OK;
 }
 
+/* A body that does not fit these shapes stays as it is, to fail only if it runs. */
+static kiln_status rewrite_if_it_fits(kn_rewriter *rewriter, const kn_node *node) {
+    kiln_status status = kn_rewrite_control(rewriter, node);
+    return status == KILN_ERROR_TYPE ? kn_rewrite_keep(rewriter, node) : status;
+}
+
 /* A loop is never run here, because it might not end. */
 static kiln_status fold_control(kn_rewriter *rewriter, const kn_node *node) {
     if (node->op->code == KN_OP_CALL)
@@ -96,7 +106,7 @@ static kiln_status fold_control(kn_rewriter *rewriter, const kn_node *node) {
     KN_TRY(kn_rewrite_value(rewriter, node->inputs[0], &condition));
     const kiln_tensor *known = kn_value_known(condition);
     if (node->op->code == KN_OP_WHILE || !known)
-        return kn_rewrite_control(rewriter, node);
+        return rewrite_if_it_fits(rewriter, node);
     KN_TRY_IN(kn_require_condition(&known->type, NULL), KN_NODE_FORMAT, node->name, node->op->name);
     return kn_rewrite_inline(rewriter, node, !kn_load_int(KILN_BOOL, known->data, 0));
 }
@@ -116,7 +126,8 @@ static kiln_status fold_graph(const kn_graph *source, kn_rewrite_options options
     *target = NULL;
     KN_TRY(kn_rewrite(source, &options, &folded));
     /* A second, plain rewrite drops the constants and nodes that only folded nodes read. */
-    kiln_status status = kn_rewrite(folded, &(kn_rewrite_options){0}, target);
+    kiln_status status =
+        kn_rewrite(folded, &(kn_rewrite_options){.control_rule = rewrite_if_it_fits}, target);
     kn_graph_release(folded);
     return status;
 }

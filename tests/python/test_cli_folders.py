@@ -60,6 +60,11 @@ def test_an_output_without_rows_is_not_batched(netkiln, tmp_path, photos):
     np.testing.assert_array_equal(actual[..., 0, 0], pixels.max((1, 2)) / np.float32(255))
 
 
+def test_a_model_whose_rows_mix_is_not_batched(netkiln, tmp_path, photos):
+    model = save_model(tmp_path / "m.onnx", ["N", 3, 6, 8], "Softmax", axis=0)
+    np.testing.assert_array_equal(output_of(netkiln, tmp_path, model, photos[0], *PLAIN), 1)
+
+
 def test_unreadable_pictures_are_reported_in_their_turn(netkiln, tmp_path, photos):
     folder, pixels = photos
     (folder / "02.png").write_bytes((folder / "02.png").read_bytes()[:60])

@@ -530,6 +530,93 @@ static void shape_arithmetic_folds_around_named_dimensions(void **state) {
     kiln_model_free(model);
 }
 
+/* Where a shortcut would be wrong. */
+
+static kiln_value *list(kiln_net *net, int64_t number) {
+    kiln_tensor *tensor = tensor_of(KILN_INT64, "1", (double)number);
+    kiln_value *value = kiln_constant(net, tensor);
+    kiln_tensor_release(tensor);
+    return value;
+}
+
+static kiln_code shorten;
+
+CODE(shorten_again) {
+    kiln_value *rest = OP(net, "Slice", NULL, in[1], list(net, 1), list(net, 100));
+    return CALL(CLOSURE(net, shorten, in[0]), rest);
+}
+
+/* Drops elements from in[1] while it is as long as in[0]. */
+CODE(shorten) {
+    kiln_value *is_whole =
+        OP(net, "Equal", NULL, OP(net, "Shape", NULL, in[0]), OP(net, "Shape", NULL, in[1]));
+    return kiln_if(is_whole, CLOSURE(net, shorten_again, in[0], in[1]),
+                   CLOSURE(net, identity, in[1]));
+}
+
+CODE(shrinking) {
+    return CALL(CLOSURE(net, shorten, in[0]), kiln_add(in[0], in[0]));
+}
+
+CODE(tenth_element) {
+    return OP(net, "Gather", NULL, list(net, 7), kiln_integer(net, 10));
+}
+
+CODE(as_five) {
+    return OP(net, "Gather", NULL, OP(net, "Reshape", NULL, in[0], list(net, 5)),
+              kiln_integer(net, 0));
+}
+
+CODE(untaken_faults) {
+    kiln_value *first = OP(net, "Gather", NULL, in[0], kiln_integer(net, 0));
+    kiln_value *never = kiln_less(first, kiln_integer(net, 0)),
+               *wide = kiln_cast(first, KILN_INT64);
+    kiln_value *one = kiln_if(never, FUNCTION(net, tenth_element), CLOSURE(net, identity, wide));
+    return TUPLE(net, one,
+                 kiln_if(never, CLOSURE(net, as_five, in[0]), CLOSURE(net, identity, first)));
+}
+
+CODE(unsqueeze) {
+    return OP(net, "Unsqueeze", NULL, in[0], in[1]);
+}
+
+CODE(two_axes) {
+    kiln_value *row = CALL(FUNCTION(net, unsqueeze), in[0], list(net, 0));
+    kiln_value *column = CALL(FUNCTION(net, unsqueeze), in[0], list(net, 1));
+    assert_int_equal(kiln_value_dim(row, 0) * kiln_value_dim(column, 1), 1);
+    return TUPLE(net, row, column);
+}
+
+CODE(assigned_weight) {
+    kiln_value *weight = filled_parameter(net, "fc.weight", KILN_FLOAT32, "1,1", 1);
+    kiln_assign(weight, kiln_add(weight, weight));
+    return kiln_dense(in[0], "fc", KILN_DENSE(.features = 1, .no_bias = true));
+}
+
+static void shortcuts_check_their_conditions(void **state) {
+    (void)state;
+    program source = {"shrinking", shrinking, NULL, 1, {{KILN_INT32, "N"}}};
+    check_runs(&source,
+               (run[]){{{tensor_of(KILN_INT32, "3", 1, 2, 3)}, {tensor_of(KILN_INT32, "2", 4, 6)}}},
+               1);
+    source.define = untaken_faults;
+    run untaken = {{Y}, {tensor_of(KILN_INT64, "", 1), INT(1)}};
+    for (way how = 0; how < WAYS; how++)
+        check_way(&source, how, &untaken, 1, NULL);
+    release_all(untaken.inputs);
+    release_all(untaken.outputs);
+    source.name = "axes";
+    source.define = two_axes;
+    check_runs(
+        &source,
+        (run[]){{{Y}, {tensor_of(KILN_INT32, "1,2", 1, 2), tensor_of(KILN_INT32, "2,1", 1, 2)}}},
+        1);
+#define ONE_BY_ONE(number) tensor_of(KILN_FLOAT32, "1,1", number)
+    source = (program){"weight", assigned_weight, NULL, 1, {{KILN_FLOAT32, "1,1"}}};
+    check_runs(&source,
+               (run[]){{{ONE_BY_ONE(3)}, {ONE_BY_ONE(6)}}, {{ONE_BY_ONE(3)}, {ONE_BY_ONE(12)}}}, 2);
+}
+
 /* Long loops. This one counts up by in[1], in a parameter too, and so is endless for a step of 0.
  */
 
@@ -702,6 +789,7 @@ int main(void) {
         cmocka_unit_test(other_recursion_is_refused),
         cmocka_unit_test(types_that_disagree_are_named),
         cmocka_unit_test(operands_are_promoted),
+        cmocka_unit_test(shortcuts_check_their_conditions),
         cmocka_unit_test(several_results_come_as_a_tuple),
         cmocka_unit_test(shape_arithmetic_folds_around_named_dimensions),
         cmocka_unit_test(a_compiled_loop_allocates_nothing_once_warm),

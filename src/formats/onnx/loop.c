@@ -70,10 +70,14 @@ static kiln_status add_trip(kn_specializer *specializer, void *context, kn_term 
 /* A While does not know how tall its stacks are, so a Reshape says it where the file does. */
 static kn_value *with_height(kn_builder *b, const kn_onnx_loop *loop, kn_value *stack) {
     const kiln_tensor *limit = loop->limit ? kn_value_known(loop->limit) : NULL;
-    int64_t shape[KN_MAX_RANK] = {limit ? kn_load_int(KILN_INT64, limit->data, 0) : 0};
-    if (!loop->runs_to_limit || shape[0] <= 0 || stack->type.dims[0] >= 0)
+    if (!loop->runs_to_limit || !limit || kn_load_int(KILN_INT64, limit->data, 0) <= 0)
         return stack;
-    return KN_BUILD(b, &kn_op_reshape, NULL, stack, kn_build_ints(b, shape, stack->type.rank));
+    /* The limit is not copied into a constant, because --shape may yet change it. */
+    const int64_t copied[KN_MAX_RANK] = {0};
+    kn_value *shape = KN_BUILD(b, &kn_op_concat, &(kn_attrs){.axis = 0},
+                               KN_BUILD(b, &kn_op_reshape, NULL, loop->limit, KN_BUILD_INTS(b, 1)),
+                               kn_build_ints(b, copied, stack->type.rank - 1));
+    return KN_BUILD(b, &kn_op_reshape, NULL, stack, shape);
 }
 
 kiln_status kn_onnx_add_loop(kn_onnx_loop *loop, kn_value *const *initial, kn_value **results) {

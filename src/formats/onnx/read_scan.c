@@ -32,8 +32,6 @@ static kn_value *gather(kn_builder *b, kn_value *x, int64_t axis, kn_value *inde
 }
 
 static kn_value *size_of(kn_builder *b, kn_value *x, int64_t axis) {
-    if (x->type.dims[axis] >= 0)
-        return kn_build_scalar(b, KILN_INT64, (double)x->type.dims[axis]);
     return gather(b, KN_BUILD(b, &kn_op_shape, NULL, x), 0,
                   kn_build_scalar(b, KILN_INT64, (double)axis));
 }
