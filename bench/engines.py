@@ -7,24 +7,33 @@ worker process holds only one; `open` then loads the model.
 import ctypes
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
+from catalogue import ROOT, Feeds
 from numpy.typing import NDArray
 
-Array = NDArray[np.float32]
+Array = NDArray[Any]
+Outputs = Sequence[Array]
 
 
 @dataclass(frozen=True)
 class Job:
-    model: Path  # in the engine's format, with one float32 input of a fixed shape
-    image: Array
+    model: Path  # in the engine's format
+    feeds: Feeds
     threads: int
     build: Path
     settings: dict[str, Any] = field(default_factory=dict)  # these replace the adapter's own
+    sizes: dict[str, int] = field(default_factory=dict)  # of the inputs' named dimensions
+
+    @property
+    def image(self) -> Array:
+        """For the adapters that run only zoo networks: one float32 input, of a fixed shape."""
+        (image,) = self.feeds.values()
+        return image
 
 
 class Engine(Protocol):
@@ -33,8 +42,8 @@ class Engine(Protocol):
     def open(self) -> None:
         """Loads the job's model."""
 
-    def run(self) -> Array:
-        """Runs on the job's input. The first output is valid until the next run."""
+    def run(self) -> Outputs:
+        """Runs on the job's input. The outputs are valid until the next run."""
 
 
 class Netkiln:
@@ -83,14 +92,35 @@ class Netkiln:
         self.check(function(*arguments, ctypes.byref(handle)))
         return handle
 
-    def run(self) -> Array:
+    def run(self) -> Outputs:
         library, inputs = self.library, ctypes.byref(self.input)
         self.check(library.kiln_session_run(self.session, inputs, ctypes.c_size_t(1)))
         output = ctypes.c_void_p(library.kiln_session_output(self.session, ctypes.c_size_t(0)))
         shape = library.kiln_tensor_dims(output)[: library.kiln_tensor_rank(output)]
         size = 4 * library.kiln_tensor_count(output)
         copy = ctypes.string_at(library.kiln_tensor_data(output), size)
-        return np.frombuffer(copy, np.float32).reshape(shape)
+        return [np.frombuffer(copy, np.float32).reshape(shape)]
+
+
+class NetkilnPackage:
+    """Any inputs and outputs, through the Python package, which offers fewer plan options."""
+
+    def __init__(self, job: Job) -> None:
+        os.environ["KILN_BUILD"] = str(job.build.resolve())
+        sys.path.insert(0, str(ROOT / "python"))
+        import netkiln
+
+        self.job, self.library = job, netkiln
+        self.version = str(netkiln.__version__)
+
+    def open(self) -> None:
+        job = self.job
+        self.model = self.library.load(job.model, threads=job.threads, **job.settings)
+        self.inputs = [job.feeds[port.name] for port in self.model.inputs]
+
+    def run(self) -> Outputs:
+        outputs = self.model(*self.inputs)
+        return outputs if isinstance(outputs, tuple) else [outputs]
 
 
 class OnnxRuntime:
@@ -107,14 +137,19 @@ class OnnxRuntime:
         options.intra_op_num_threads = job.threads
         options.inter_op_num_threads = 1
         options.graph_optimization_level = library.GraphOptimizationLevel.ORT_ENABLE_ALL
-        for key, value in {"session.set_denormal_as_zero": 1, **job.settings}.items():
+        options.log_severity_level = 3
+        settings = {"session.set_denormal_as_zero": 1, **job.settings}
+        if settings.pop("fixed_sizes", False):
+            for name, size in job.sizes.items():
+                options.add_free_dimension_override_by_name(name, size)
+        for key, value in settings.items():
             options.add_session_config_entry(key, str(value))
         self.session = library.InferenceSession(job.model, options, ["CPUExecutionProvider"])
-        self.feeds = {self.session.get_inputs()[0].name: job.image}
-        self.names = [self.session.get_outputs()[0].name]
+        self.names = [output.name for output in self.session.get_outputs()]
 
-    def run(self) -> Array:
-        return np.asarray(self.session.run(self.names, self.feeds)[0])
+    def run(self) -> Outputs:
+        outputs: Outputs = self.session.run(self.names, self.job.feeds)
+        return outputs
 
 
 class OpenVino:
@@ -143,8 +178,8 @@ class OpenVino:
         self.request = self.core.compile_model(job.model, "CPU", settings).create_infer_request()
         self.request.set_input_tensor(self.library.Tensor(job.image, shared_memory=True))
 
-    def run(self) -> Array:
-        return np.asarray(self.request.infer(share_outputs=True)[0])
+    def run(self) -> Outputs:
+        return [np.asarray(self.request.infer(share_outputs=True)[0])]
 
 
 class Ncnn:
@@ -170,7 +205,7 @@ class Ncnn:
         self.inputs = [self.library.Mat(image).clone() for image in job.image]
         self.names = net.input_names()[0], net.output_names()[0]
 
-    def run(self) -> Array:
+    def run(self) -> Outputs:
         rows = []
         for image in self.inputs:
             with self.net.create_extractor() as extractor:
@@ -179,7 +214,7 @@ class Ncnn:
                 if status != 0:
                     raise RuntimeError(f"extract returned {status}")
                 rows.append(np.array(output).ravel())
-        return np.array(rows)
+        return [np.array(rows)]
 
 
 class Mnn:
@@ -204,11 +239,11 @@ class Mnn:
         shape = self.output.getShape()
         self.result = library.Tensor(shape, kind, np.zeros(shape, np.float32), order)
 
-    def run(self) -> Array:
+    def run(self) -> Outputs:
         self.input.copyFrom(self.image)  # into its own layout, as every engine must
         self.interpreter.runSession(self.session)
         self.output.copyToHostTensor(self.result)
-        return np.asarray(self.result.getNumpyData())
+        return [np.asarray(self.result.getNumpyData())]
 
 
 def configure(options: Any, settings: dict[str, Any]) -> None:
@@ -230,4 +265,5 @@ ENGINES: dict[str, Callable[[Job], Engine]] = {
     "onnxruntime": OnnxRuntime,
     "ncnn": Ncnn,
     "mnn": Mnn,
+    "netkiln-python": NetkilnPackage,
 }

@@ -10,8 +10,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
+from catalogue import Feeds
 from processes import Unavailable, last_line, netkiln
 
 
@@ -43,6 +45,15 @@ CONVERTERS = {
 }
 
 
+class Workload(Protocol):
+    name: str
+    build: Path
+    feeds: Feeds
+    sizes: dict[str, int]  # of the inputs' named dimensions
+
+    def file_for(self, engine: str) -> Path: ...
+
+
 class Network:
     """A zoo network with a fixed batch, which suits every engine. Close it to free the disk."""
 
@@ -52,16 +63,19 @@ class Network:
         self.cache.mkdir(exist_ok=True)
         self.scratch = tempfile.TemporaryDirectory(prefix="scratch-", dir=self.cache)
         self.files: dict[str, Path] = {}
-        self.image = np.random.default_rng(0).standard_normal(self.export(batch), dtype=np.float32)
+        port = self.export(batch)
+        noise = np.random.default_rng(0).standard_normal(port["shape"], dtype=np.float32)
+        self.feeds: Feeds = {port["name"]: noise}
+        self.sizes: dict[str, int] = {}
 
     def onnx(self, batch: int) -> Path:
         return Path(self.scratch.name) / f"batch{batch}.onnx"
 
-    def export(self, batch: int) -> tuple[int, ...]:
-        """Returns the input's shape. Comparing the engines checks the file."""
+    def export(self, batch: int) -> Any:
+        """Returns the input's description. Comparing the engines checks the file."""
         options = [f"--batch={batch}", "--no-verify", "--json", "-o", str(self.onnx(batch))]
         report = netkiln(self.build, "export", f"zoo:{self.name}", *options)
-        return tuple(json.loads(report)["inputs"][0]["shape"])
+        return json.loads(report)["inputs"][0]
 
     def file_for(self, engine: str) -> Path:
         if engine not in CONVERTERS:

@@ -15,6 +15,7 @@ TITLES = {
     "openvino": "OpenVINO",
     "onnxruntime": "ONNX Runtime",
     "mnn": "MNN",
+    "netkiln-python": "netkiln",
     "netkiln:expected_runs=1": "netkiln, one-shot",
     "mobilenet_v1": "MobileNetV1",
     "mobilenet_v2": "MobileNetV2",

@@ -1,62 +1,28 @@
-"""Times netkiln beside other engines on the same networks, and prints Markdown tables.
-
-A machine's speed drifts, so the engines take short turns in shuffled rounds, and a ratio compares
-turns of the same round.
-"""
+"""Times netkiln beside other engines on the same networks, and prints Markdown tables."""
 
 import argparse
 import os
-import random
-import sys
-import time
-from collections.abc import Iterable
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
-from statistics import geometric_mean, median
+from contextlib import closing
 
+import exported
 import report
+from catalogue import FILES
 from chart import bar_chart
 from engines import ENGINES
 from models import Network
-from processes import Unavailable, new_parser, positive, prepare_environment
+from processes import new_parser, positive, prepare_environment
 from report import counted, figure, title
-from worker import TOLERANCE, Worker, parse_engine, relative_error
+from rounds import ORACLE, Effort, Measurement, mean_speed_up, measure, rounds_taken
+from worker import TOLERANCE, parse_engine
 
 NETWORKS = [
     *("mobilenet_v1", "mobilenet_v2", "resnet18", "resnet50", "resnext50_32x4d"),
     *("vgg16", "alexnet", "inception_v4", "iresnet50"),
 ]
 RIVALS = ["openvino", "onnxruntime", "ncnn"]  # the headline is against the fastest of these
-ORACLE = "onnxruntime"
-# Waking threads and refilling caches is lost in a run as long as this, so its turns skip warming.
-LONG_RUN_MS = 100
+ZOO, EXPORTED = "zoo", "exported"
 # A peer's rounding is its own affair. Beyond this it is not running the same network in fp32.
 PEER_TOLERANCE = 5e-4
-
-
-@dataclass
-class Measurement:
-    network: str
-    threads: int
-    turns: dict[str, list[float]] = field(default_factory=dict)  # milliseconds in each round
-    versions: dict[str, str] = field(default_factory=dict)
-    errors: dict[str, float] = field(default_factory=dict)
-    absent: dict[str, str] = field(default_factory=dict)  # with the reason
-
-    def milliseconds(self, engine: str) -> float | None:
-        return median(self.turns[engine]) if engine in self.turns else None
-
-    def fastest(self, engines: Iterable[str]) -> str | None:
-        present = [engine for engine in engines if engine in self.turns]
-        return min(present, key=lambda engine: median(self.turns[engine]), default=None)
-
-    def speed_up(self, peers: Iterable[str]) -> float | None:
-        """Of the first engine, against the fastest of `peers`."""
-        peer = self.fastest(peers)
-        if peer is None:
-            return None
-        pairs = zip(next(iter(self.turns.values())), self.turns[peer], strict=True)
-        return median(theirs / ours for ours, theirs in pairs)
 
 
 def engine_name(text: str) -> str:
@@ -67,7 +33,8 @@ def engine_name(text: str) -> str:
 def parse_arguments() -> argparse.Namespace:
     parser = new_parser(__doc__)
     add = parser.add_argument
-    add("--networks", nargs="+", default=NETWORKS, metavar="NAME", help="from `netkiln zoo`")
+    add("--set", choices=[ZOO, EXPORTED], help="netkiln's networks, or other tools' ONNX files")
+    add("--networks", nargs="+", metavar="NAME", help="from `netkiln zoo`, or of --set exported")
     add(
         "--engines",
         nargs="+",
@@ -78,11 +45,21 @@ def parse_arguments() -> argparse.Namespace:
     add("--threads", nargs="+", type=positive, metavar="N", help="default: 1 2; for a batch, 2")
     add("--batch", default=1, type=positive, metavar="N", help="images in one run")
     add("--avx2", action="store_true", help="only netkiln and OpenVINO, both capped to AVX2")
-    add("--seconds", default=10, type=float, help="for each network and thread count (default: 10)")
+    add(
+        "--seconds", type=float, help="for each network and thread count (default: 10; exported, 2)"
+    )
     add("--rounds", type=positive, metavar="N", help="exactly so many, however long they take")
     arguments = parser.parse_args()
+    needs_zoo = arguments.engines or arguments.avx2 or arguments.batch > 1
+    if arguments.set == EXPORTED:
+        if needs_zoo:
+            parser.error("--engines, --avx2 and --batch are only for --set zoo")
+        if unknown := [name for name in arguments.networks or [] if name not in FILES]:
+            parser.error(f"there is no {', '.join(unknown)}; choose from {', '.join(FILES)}")
+    elif needs_zoo or arguments.networks:
+        arguments.set = ZOO
     cappable = ["netkiln", "openvino"]
-    engines = arguments.engines or (cappable if arguments.avx2 else ENGINES)
+    engines = arguments.engines or (cappable if arguments.avx2 else ["netkiln", *RIVALS, "mnn"])
     arguments.engines = list(dict.fromkeys(engines))
     arguments.threads = sorted(set(arguments.threads or ([1, 2] if arguments.batch == 1 else [2])))
     if arguments.avx2 and any(parse_engine(name)[0] not in cappable for name in engines):
@@ -92,50 +69,6 @@ def parse_arguments() -> argparse.Namespace:
     if arguments.write and arguments.avx2 and arguments.batch > 1:
         parser.error("the page has no section for --avx2 with --batch")
     return arguments
-
-
-def take_rounds(workers: dict[str, Worker], row: Measurement, given: argparse.Namespace) -> None:
-    """Every turn's output is checked, since a kernel can be right once and then wrong."""
-    expected = workers.get(ORACLE, next(iter(workers.values()))).output
-    row.errors = {name: relative_error(worker.output, expected) for name, worker in workers.items()}
-    row.turns = {name: [] for name in workers}
-    fewest = given.rounds or (5 if given.batch == 1 else 3)
-    deadline = time.monotonic() + (0 if given.rounds else given.seconds)
-    rounds, warm_up = 0, given.batch == 1
-    while rounds < fewest or time.monotonic() < deadline:
-        for name in random.sample(list(workers), len(workers)):
-            try:
-                row.turns[name].append(workers[name].take_turn(warm_up))
-            except Unavailable as reason:
-                raise SystemExit(f"{name} failed on {row.network}: {reason}") from None
-            row.errors[name] = max(row.errors[name], relative_error(workers[name].output, expected))
-        warm_up = min(times[-1] for times in row.turns.values()) < LONG_RUN_MS
-        rounds += 1
-
-
-def measure(network: Network, threads: int, arguments: argparse.Namespace) -> Measurement:
-    row = Measurement(network.name, threads)
-    with ExitStack() as stack:
-        workers: dict[str, Worker] = {}
-        for name in arguments.engines:
-            try:
-                workers[name] = stack.enter_context(closing(Worker(name, network, threads)))
-                row.versions[name] = workers[name].start.version
-            except Unavailable as reason:
-                if not workers:
-                    raise SystemExit(f"{name} failed on {network.name}: {reason}") from None
-                row.absent[name] = str(reason)
-        os.sync()  # or new files would be written back during the turns
-        take_rounds(workers, row, arguments)
-    times = ", ".join(f"{name} {figure(row.milliseconds(name))}" for name in arguments.engines)
-    print(f"{network.name}, {counted(threads, 'thread')}, ms: {times}", file=sys.stderr)
-    return row
-
-
-def mean_speed_up(rows: list[Measurement], peers: list[str]) -> float | None:
-    """None unless every network has one: a mean of some would pass for the mean of all."""
-    ratios = [ratio for row in rows if (ratio := row.speed_up(peers))]
-    return geometric_mean(ratios) if len(ratios) == len(rows) else None
 
 
 def speed_table(rows: list[Measurement], engines: list[str]) -> str:
@@ -191,9 +124,7 @@ def disagreements(rows: list[Measurement]) -> list[str]:
 def describe(rows: list[Measurement], arguments: argparse.Namespace) -> str:
     engines = arguments.engines
     parts = [speed_table([r for r in rows if r.threads == n], engines) for n in arguments.threads]
-    rounds = sorted({len(times) for row in rows for times in row.turns.values()})
-    span = f"{rounds[0]} to " * (len(rounds) > 1) + counted(rounds[-1], "shuffled round")
-    notes = [f"fp32, batch {arguments.batch}, seeded weights, medians of {span}."]
+    notes = [f"fp32, batch {arguments.batch}, seeded weights, medians of {rounds_taken(rows)}."]
     rivals = [title(name) for name in engines[1:] if name in RIVALS]
     if len(rivals) > 1:
         notes.append(f"The fastest of {', '.join(rivals[:-1])} and {rivals[-1]} is in italics.")
@@ -227,15 +158,19 @@ def write(text: str, rows: list[Measurement], arguments: argparse.Namespace) -> 
         report.replace_file(chart, draw(rows, arguments.threads))
 
 
-def main() -> None:
-    arguments = parse_arguments()
-    prepare_environment()
+def effort_for(arguments: argparse.Namespace, rounds: int, seconds: float) -> Effort:
+    """The options replace a set's own `rounds` and `seconds`."""
+    seconds = 0 if arguments.rounds else seconds if arguments.seconds is None else arguments.seconds
+    return Effort(arguments.rounds or rounds, seconds, warm_up=arguments.batch == 1)
+
+
+def run_zoo(arguments: argparse.Namespace) -> None:
     if arguments.avx2:
         os.environ |= {"KILN_ISA": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
-    rows = []
-    for name in dict.fromkeys(arguments.networks):
+    rows, effort = [], effort_for(arguments, 5 if arguments.batch == 1 else 3, 10)
+    for name in dict.fromkeys(arguments.networks or NETWORKS):
         with closing(Network(name, arguments.batch, arguments.build)) as network:
-            rows += [measure(network, threads, arguments) for threads in arguments.threads]
+            rows += [measure(network, n, arguments.engines, effort) for n in arguments.threads]
     text = describe(rows, arguments)
     print(text)
     # A peer's miss is written, and named: dropping its time would flatter netkiln.
@@ -246,6 +181,19 @@ def main() -> None:
             f"An output is wrong: the limit is {TOLERANCE:g} for netkiln"
             f" and {PEER_TOLERANCE:g} for a peer. See above."
         )
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    files = []
+    if arguments.set != ZOO:  # first, since making them needs the network
+        files = exported.gather(arguments.networks, arguments.build, arguments.set == EXPORTED)
+    prepare_environment()
+    if arguments.set != EXPORTED:
+        run_zoo(arguments)
+    if files:
+        effort = effort_for(arguments, 3, 2)
+        exported.run(files, arguments.build, arguments.threads, effort, arguments.write)
 
 
 if __name__ == "__main__":

@@ -7,11 +7,11 @@ from contextlib import closing
 from statistics import median
 
 import report
-from engines import Array
+from engines import Outputs
 from models import Network
 from processes import Unavailable, new_parser, positive, prepare_environment
 from report import counted, figure, title
-from worker import TOLERANCE, Start, Worker, relative_error
+from worker import TOLERANCE, Start, Worker, largest_error
 
 NETWORKS = ["mobilenet_v2", "resnet18", "resnet50", "vgg16"]
 BASELINE = "onnxruntime"
@@ -34,7 +34,7 @@ def parse_arguments() -> argparse.Namespace:
 def measure(network: Network, threads: int, rounds: int) -> Samples:
     samples: Samples = {name: [] for name in ENGINES}
     for _ in range(rounds + 1):
-        outputs: dict[str, Array] = {}
+        outputs: dict[str, Outputs] = {}
         for name in random.sample(ENGINES, len(ENGINES)):
             try:
                 with closing(Worker(name, network, threads)) as worker:
@@ -43,7 +43,7 @@ def measure(network: Network, threads: int, rounds: int) -> Samples:
             except Unavailable as reason:
                 raise SystemExit(f"{title(name)} failed on {network.name}: {reason}") from None
         for name, output in outputs.items():
-            if not (error := relative_error(output, outputs[BASELINE])) <= TOLERANCE:
+            if not (error := largest_error(output, outputs[BASELINE])) <= TOLERANCE:
                 raise SystemExit(f"{title(name)} differs by {error:.2g} on {network.name}")
     # The first round only brings the libraries and the model into the page cache.
     return {name: taken[1:] for name, taken in samples.items()}

@@ -14,8 +14,8 @@ from statistics import median
 from typing import Any
 
 import numpy as np
-from engines import ENGINES, Array, Engine, Job
-from models import Network
+from engines import ENGINES, Array, Engine, Job, Outputs
+from models import Workload
 from processes import Unavailable
 
 TOLERANCE = 1e-4
@@ -48,9 +48,15 @@ def parse_engine(text: str) -> tuple[str, dict[str, Any]]:
 
 def relative_error(output: Array, expected: Array) -> float:
     """Infinite for another shape or a NaN, so that neither can pass."""
-    if output.shape != expected.shape or not np.isfinite([output, expected]).all():
+    if output.shape != expected.shape:
         return float("inf")
-    return float(np.abs(output - expected).max() / np.abs(expected).max())
+    difference = float(np.abs(np.subtract(output, expected, dtype=np.float32)).max())
+    error = difference / float(np.abs(expected).max())
+    return error if np.isfinite(error) else float("inf")
+
+
+def largest_error(outputs: Outputs, expected: Outputs) -> float:
+    return max(relative_error(*pair) for pair in zip(outputs, expected, strict=True))
 
 
 def memory_bytes(key: str) -> int:
@@ -58,7 +64,7 @@ def memory_bytes(key: str) -> int:
     return next(1024 * int(line.split()[1]) for line in lines if line.startswith(key))
 
 
-def run_for(engine: Engine, seconds: float) -> tuple[float, Array]:
+def run_for(engine: Engine, seconds: float) -> tuple[float, Outputs]:
     """The median milliseconds of at least one run, and the last output."""
     times = []
     deadline = time.perf_counter() + seconds
@@ -99,16 +105,17 @@ def serve(name: str, job: Job, connection: Connection) -> None:
 class Worker:
     """Stopped between its turns, so that its idle threads cannot spin during another's."""
 
-    def __init__(self, engine: str, network: Network, threads: int) -> None:
+    def __init__(self, engine: str, network: Workload, threads: int) -> None:
         name, settings = parse_engine(engine)
-        job = Job(network.file_for(name), network.image, threads, network.build, settings)
+        path = network.file_for(name)
+        job = Job(path, network.feeds, threads, network.build, settings, network.sizes)
         context = multiprocessing.get_context("spawn")
         self.connection, theirs = context.Pipe()
         self.process = context.Process(target=serve, args=(name, job, theirs), daemon=True)
         self.process.start()
         theirs.close()
         self.start: Start
-        self.output: Array  # of the latest run
+        self.output: Outputs  # of the latest run
         self.start, self.output = self.receive()
 
     def signal(self, number: int) -> None:

@@ -6,6 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 from xml.etree import ElementTree
 
+import exported
 import numpy as np
 import pytest
 import report
@@ -37,6 +38,27 @@ def test_speed_ups_pair_the_rounds_and_absent_peers_are_named(rows):
     assert "MNN was not measured on AlexNet: it cannot convert." in text
 
 
+def test_an_exported_model_is_held_against_the_faster_setting_and_its_own_tolerance():
+    engines = [exported.OURS, *exported.PEERS]
+    first = measured("vit-legacy", **dict(zip(engines, [[2], [8], [4]], strict=True)))
+    second = measured("squeezenet_fp16", **dict(zip(engines, [[1], [8]], strict=False)))
+    text = exported.describe([first, second], [1])
+    assert "| 2.00 | 4.00 | 2.00 |" in text
+    assert "| **4.00** |" in text
+    first.errors[exported.OURS] = second.errors[exported.OURS] = 2e-4
+    assert [line.split(":")[0] for line in exported.faults([first, second])] == ["vit-legacy"]
+
+
+def test_part_of_the_exported_set_is_never_timed_as_the_whole(tmp_path, monkeypatch):
+    monkeypatch.setenv("KILN_MODELS", str(tmp_path))
+    monkeypatch.delenv("TORCH_PYTHON", raising=False)
+    (tmp_path / "minilm.onnx").touch()
+    assert [file.name for file in exported.gather(["minilm"], tmp_path, True)] == ["minilm"]
+    assert exported.gather(None, tmp_path, required=False) == []
+    with pytest.raises(SystemExit, match="TORCH_PYTHON"):
+        exported.gather(None, tmp_path, required=True)
+
+
 def test_the_chart_draws_bars_in_proportion(rows):
     boxes = ElementTree.fromstring(run.draw(rows, [1])).findall("{*}rect[@fill='#1f6fb2']")
     _legend, *widths = (float(box.get("width")) for box in boxes)
@@ -61,7 +83,7 @@ def test_a_peer_may_round_more_than_netkiln_but_is_named(rows, engine, error, fa
     assert line.endswith("over the limit.") == fails
 
 
-@pytest.mark.parametrize("name", ["latency", "batch", "avx2", "startup", "export"])
+@pytest.mark.parametrize("name", ["latency", "exported", "batch", "avx2", "startup", "export"])
 def test_writing_a_section_leaves_the_rest_of_the_page(tmp_path, name):
     page, original = tmp_path / "page.md", report.PAGE.read_text()
     page.write_text(original)
