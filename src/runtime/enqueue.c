@@ -119,10 +119,13 @@ kiln_status kiln_session_enqueue(kiln_session *session, const kiln_device_array 
     const kn_device *device = kn_session_device(session);
     KN_REQUIRE(device->backend->run, KILN_ERROR_UNSUPPORTED,
                "device memory needs a plan for 'cuda'; on the CPU, call kiln_session_run");
-    size_t wanted = kn_graph_plain_outputs(kn_session_graph(session)), count = input_count + wanted;
-    KN_REQUIRE(output_count == wanted, KILN_ERROR_ARGUMENT,
-               "the model has %zu output%s, and was given room for %zu", wanted,
-               wanted == 1 ? "" : "s", output_count);
+    const kn_graph *graph = kn_session_graph(session);
+    size_t count = input_count + output_count;
+    KN_REQUIRE(
+        input_count == kn_graph_plain_inputs(graph) &&
+            output_count == kn_graph_plain_outputs(graph),
+        KILN_ERROR_ARGUMENT, "the model's inputs and outputs number %zu and %zu, not %zu and %zu",
+        kn_graph_plain_inputs(graph), kn_graph_plain_outputs(graph), input_count, output_count);
 
     kn_arena scratch = {0};
     kiln_tensor few[FEW] = {0}, *few_pointers[FEW];
@@ -131,8 +134,10 @@ kiln_status kiln_session_enqueue(kiln_session *session, const kiln_device_array 
         count <= FEW ? few_pointers : kn_arena_alloc(&scratch, count, sizeof *pointers);
     kiln_status status = KILN_ERROR_MEMORY;
     if (tensors && pointers) {
-        for (size_t i = 0; i < count; i++)
+        for (size_t i = 0; i < input_count; i++)
             pointers[i] = &tensors[i];
+        for (size_t i = 0; i < output_count; i++)
+            pointers[input_count + i] = &tensors[input_count + i];
         status = enqueue(&(request){session, device, inputs, outputs, input_count, output_count,
                                     stream, pointers, pointers + input_count, &scratch});
     }

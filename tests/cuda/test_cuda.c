@@ -131,7 +131,7 @@ static void bad_arrays_are_named(void **state) {
     bad.dims[1] = 3;
     assert_fails(ENQUEUE(&bad, &output), KILN_ERROR_TYPE, "'x'");
     assert_fails(kiln_session_enqueue(self.gpu, &input, 1, &output, 2, stream), KILN_ERROR_ARGUMENT,
-                 "has 1 output");
+                 "number 1 and 1, not 1 and 2");
 
     CUgraph graph;
     DRIVER(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_RELAXED);

@@ -220,6 +220,7 @@ static kiln_status search(chooser *self, kn_cuda_launch *launch) {
 static kiln_status choose_layer(chooser *self, kn_cuda_launch *launch) {
     kn_gpu *gpu = self->gpu;
     for (size_t i = 0; !launch->choice && i < gpu->choices.count; i++)
+        /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): equal bits are what is meant */
         if (memcmp(&gpu->choices.items[i]->layer, &launch->layer, sizeof launch->layer) == 0)
             launch->choice = gpu->choices.items[i];
     if (!launch->choice)

@@ -104,8 +104,8 @@ kiln_status kn_gpu_choose(kn_gpu *gpu, kn_pool *pool, kn_program *program);
 void kn_gpu_drop_choices(kn_gpu *gpu);
 
 /* These are in session.c, and are the kn_backend's functions of the same names. */
-kiln_status kn_gpu_run(kn_gpu *gpu, void **session, const kn_program *program, const kn_run *run);
-void kn_gpu_close_session(kn_gpu *gpu, void *session);
+kiln_status kn_gpu_run(kn_gpu *gpu, void **state, const kn_program *program, const kn_run *run);
+void kn_gpu_close_session(kn_gpu *gpu, void *state);
 kiln_status kn_gpu_copy(kn_gpu *gpu, void *target, const void *source, size_t size, bool to_device,
                         CUstream stream);
 

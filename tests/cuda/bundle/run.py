@@ -10,6 +10,7 @@ import importlib.util
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -66,14 +67,17 @@ class Session:
         seconds = min(most, self.left())
         if seconds <= 0:
             return None, "", ""
-        try:
-            done = subprocess.run(
-                command, env=self.env | changes, capture_output=True, timeout=seconds, check=False
-            )
-            status = done.returncode
-        except subprocess.TimeoutExpired as late:
-            done, status = late, None
-        return status, *((o or b"").decode(errors="replace") for o in (done.stdout, done.stderr))
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "errors": "replace"}
+        env = self.env | changes
+        with subprocess.Popen(command, env=env, start_new_session=True, **pipes) as child:
+            try:
+                out, err = child.communicate(timeout=seconds)
+                return child.returncode, out, err
+            except subprocess.TimeoutExpired as late:
+                # With its own children, which would otherwise disturb the timings.
+                os.killpg(child.pid, signal.SIGKILL)
+                outputs = late.stdout or b"", late.stderr or b""
+                return None, *(output.decode(errors="replace") for output in outputs)
 
     def check(self, precision, mode, sources, **changes):
         """A result for each source. The checker is started again if one of them ends it."""

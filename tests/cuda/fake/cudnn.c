@@ -18,33 +18,33 @@ typedef struct attribute {
     };
 } attribute;
 
-typedef struct descriptor {
+typedef struct record {
     cudnnBackendDescriptorType_t type;
     bool is_final;
     attribute attributes[8];
     int count, engine;
-    const struct descriptor *graph;
-} descriptor;
+    const struct record *graph;
+} record;
 
 struct cudnnContext {
     cudaStream_t stream;
 };
 
-static const attribute *find(const descriptor *self, cudnnBackendAttributeName_t name) {
+static const attribute *find(const record *self, cudnnBackendAttributeName_t name) {
     for (int i = 0; i < self->count; i++)
         if (self->attributes[i].name == name)
             return &self->attributes[i];
     return NULL;
 }
 
-static const attribute *need(const descriptor *self, cudnnBackendAttributeName_t name) {
+static const attribute *need(const record *self, cudnnBackendAttributeName_t name) {
     const attribute *found = find(self, name);
     EXPECT(found);
     return found;
 }
 
 #define OF(self, name) need(self, CUDNN_ATTR_##name)
-#define LINKED(self, name) ((const descriptor *)OF(self, name)->pointers[0])
+#define LINKED(self, name) ((const record *)OF(self, name)->pointers[0])
 
 size_t cudnnGetVersion(void) {
     return 0;
@@ -76,22 +76,22 @@ cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t streamId) {
 }
 
 cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t descriptorType,
-                                           cudnnBackendDescriptor_t *made) {
-    descriptor *self = *made = fake_new(sizeof *self);
+                                           cudnnBackendDescriptor_t *descriptor) {
+    record *self = *descriptor = fake_new(sizeof *self);
     self->type = descriptorType;
     return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t made) {
-    fake_delete(made);
+cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t descriptor) {
+    fake_delete(descriptor);
     return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t target,
+cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
                                        cudnnBackendAttributeName_t attributeName,
                                        cudnnBackendAttributeType_t attributeType,
                                        int64_t elementCount, const void *arrayOfElements) {
-    descriptor *self = target;
+    record *self = descriptor;
     EXPECT(!self->is_final && self->count < 8 && elementCount > 0 && elementCount <= 8);
     bool is_link = attributeType == CUDNN_TYPE_BACKEND_DESCRIPTOR;
     bool is_long = is_link || attributeType == CUDNN_TYPE_INT64 ||
@@ -101,12 +101,12 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t target,
     *added = (attribute){attributeName, elementCount};
     memcpy(added->numbers, arrayOfElements, (size_t)elementCount * size);
     for (int64_t i = 0; is_link && i < elementCount; i++)
-        EXPECT(((descriptor *)added->pointers[i])->is_final);
+        EXPECT(((record *)added->pointers[i])->is_final);
     return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t target) {
-    descriptor *self = target;
+cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
+    record *self = descriptor;
     if (self->type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) {
         self->engine = LINKED(self, EXECUTION_PLAN_ENGINE_CONFIG)->engine;
         self->graph = LINKED(self, EXECUTION_PLAN_ENGINE_CONFIG)->graph;
@@ -117,34 +117,34 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t target) {
     return CUDNN_STATUS_SUCCESS;
 }
 
-static bool is_fused(const descriptor *graph) {
+static bool is_fused(const record *graph) {
     return OF(graph, OPERATIONGRAPH_OPS)->count > 1;
 }
 
-static int64_t give_engines(const descriptor *heuristics, int64_t most, descriptor **results) {
-    const descriptor *graph = LINKED(heuristics, ENGINEHEUR_OPERATION_GRAPH);
+static int64_t give_engines(const record *heuristics, int64_t most, record **results) {
+    const record *graph = LINKED(heuristics, ENGINEHEUR_OPERATION_GRAPH);
     bool is_fallback = OF(heuristics, ENGINEHEUR_MODE)->choice == CUDNN_HEUR_MODE_FALLBACK;
     if (fake_refuses(is_fallback ? "fallback" : is_fused(graph) ? "fused" : "bare"))
         return 0;
     for (int i = 0; i < most && i < ENGINES; i++) {
         EXPECT(results[i]->type == CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
-        *results[i] = (descriptor){results[i]->type, true, .engine = i, graph};
+        *results[i] = (record){results[i]->type, true, .engine = i, graph};
     }
     return ENGINES;
 }
 
-cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t source,
+cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
                                        cudnnBackendAttributeName_t attributeName,
                                        cudnnBackendAttributeType_t attributeType,
                                        int64_t requestedElementCount, int64_t *elementCount,
                                        void *arrayOfElements) {
-    const descriptor *self = source;
+    const record *self = descriptor;
     EXPECT(self->is_final);
     *elementCount = 1;
     if (attributeName == CUDNN_ATTR_ENGINEHEUR_RESULTS) {
         *elementCount = give_engines(self, requestedElementCount, arrayOfElements);
     } else if (attributeName == CUDNN_ATTR_ENGINECFG_ENGINE) {
-        **(descriptor **)arrayOfElements = *self;
+        **(record **)arrayOfElements = *self;
     } else if (attributeName == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE) {
         *elementCount = self->engine == NONDETERMINISTIC || self->engine == TENSOR_CORE;
         *(cudnnBackendNumericalNote_t *)arrayOfElements =
@@ -159,9 +159,9 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t source,
 }
 
 typedef struct execution {
-    const descriptor *graph;
+    const record *graph;
     int engine;
-    descriptor pack;
+    record pack;
 } execution;
 
 /* With three spatial axes. While it is worked on, its elements are floats, channels last. */
@@ -172,7 +172,7 @@ typedef struct tensor {
     float *values;
 } tensor;
 
-static tensor tensor_of(const execution *self, const descriptor *described) {
+static tensor tensor_of(const execution *self, const record *described) {
     const attribute *dims = OF(described, TENSOR_DIMENSIONS);
     tensor result = {{1, 1, 1, 1, 1}, .count = 1};
     int64_t last = 0;
@@ -205,7 +205,7 @@ static int64_t offset_of(const tensor *self, int64_t index) {
     return offset;
 }
 
-static tensor read_tensor(const execution *self, const descriptor *described, bool as_tf32) {
+static tensor read_tensor(const execution *self, const record *described, bool as_tf32) {
     tensor result = tensor_of(self, described);
     EXPECT(result.data);
     for (int64_t i = 0; i < result.count; i += result.dims[1]) {
@@ -219,8 +219,8 @@ static tensor read_tensor(const execution *self, const descriptor *described, bo
 }
 
 /* The pixel of an image that a tap reads for a pixel of y; -1 in the padding. */
-static int64_t source_of(const descriptor *window, const tensor *x, const tensor *w,
-                         const tensor *y, int64_t pixel, int64_t tap) {
+static int64_t source_of(const record *window, const tensor *x, const tensor *w, const tensor *y,
+                         int64_t pixel, int64_t tap) {
     int64_t axes = OF(window, CONVOLUTION_SPATIAL_DIMS)->numbers[0], source = 0, below = 1;
     for (int64_t i = axes - 1, axis = 4; i >= 0; i--, axis--) {
         int64_t stride = OF(window, CONVOLUTION_FILTER_STRIDES)->numbers[i];
@@ -239,8 +239,8 @@ static int64_t source_of(const descriptor *window, const tensor *x, const tensor
     return source + pixel * below;
 }
 
-static tensor convolve(const execution *self, const descriptor *operation) {
-    const descriptor *window = LINKED(operation, OPERATION_CONVOLUTION_FORWARD_CONV_DESC);
+static tensor convolve(const execution *self, const record *operation) {
+    const record *window = LINKED(operation, OPERATION_CONVOLUTION_FORWARD_CONV_DESC);
     bool as_tf32 = self->engine == TENSOR_CORE;
     tensor x = read_tensor(self, LINKED(operation, OPERATION_CONVOLUTION_FORWARD_X), as_tf32);
     tensor w = read_tensor(self, LINKED(operation, OPERATION_CONVOLUTION_FORWARD_W), as_tf32);
@@ -269,7 +269,7 @@ static tensor convolve(const execution *self, const descriptor *operation) {
     return y;
 }
 
-static tensor apply(const execution *self, const descriptor *operation, const tensor *x) {
+static tensor apply(const execution *self, const record *operation, const tensor *x) {
     tensor y = tensor_of(self, LINKED(operation, OPERATION_POINTWISE_YDESC));
     int mode = OF(LINKED(operation, OPERATION_POINTWISE_PW_DESCRIPTOR), POINTWISE_MODE)->choice;
     EXPECT(!x->data && y.count == x->count);
@@ -308,7 +308,7 @@ static void run_graph(void *data) {
 
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t executionPlan,
                                   cudnnBackendDescriptor_t variantPack) {
-    const descriptor *plan = executionPlan, *pack = variantPack;
+    const record *plan = executionPlan, *pack = variantPack;
     EXPECT(plan->is_final && pack->is_final && plan->engine != NONDETERMINISTIC);
     if (plan->engine == UNRUNNABLE)
         return CUDNN_STATUS_NOT_SUPPORTED;
