@@ -19,3 +19,7 @@ else
     "$scripts/install-packages.sh" python "$framework"
     "$scripts/make-venv.sh" "$env" test "$framework"
 fi
+# These come from pip in either case, since conda-forge lacks their versions.
+if [ "$framework" = torch ]; then
+    "$scripts/make-venv.sh" "$env" exporters
+fi

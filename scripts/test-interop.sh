@@ -14,7 +14,7 @@ run_in() {
     framework=$1
     shift
     case $framework in
-    torch) python=${TORCH_PYTHON:-} modules="torch, torchvision, timm" ;;
+    torch) python=${TORCH_PYTHON:-} modules="torch, torchvision, timm, transformers, onnxscript" ;;
     paddle) python=${PADDLE_PYTHON:-} modules=paddle ;;
     mindspore) python=${MINDSPORE_PYTHON:-} modules=mindspore ;;
     package) python=${PACKAGE_PYTHON:-} modules="ray, scikit_build_core" ;;
