@@ -16,7 +16,12 @@ UNNAMED = "Parameter"
 
 class Parameter(Tensor):
     def __init__(
-        self, default_input: Any, name: str | None = None, requires_grad: bool = True
+        self,
+        default_input: Any,
+        name: str | None = None,
+        requires_grad: bool = True,
+        layerwise_parallel: bool = False,
+        parallel_optimizer: bool = True,
     ) -> None:
         super().__init__(default_input)
         self.name = UNNAMED if name is None else name
@@ -36,10 +41,6 @@ class Parameter(Tensor):
     def value(self) -> Tensor:
         """What it holds now, which later assignments do not change."""
         return Tensor(self)
-
-    def init_data(self) -> Self:
-        """Does nothing: elements are made on first need."""
-        return self
 
     def set_data(self, data: Any) -> Self:
         """Takes data of the same shape, or a number for every element, and keeps its own type."""

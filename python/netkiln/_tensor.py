@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,6 +13,7 @@ from netkiln import _arrays
 from netkiln._arrays import Array, DType
 from netkiln._context import thread
 from netkiln._errors import Error, cannot_capture
+from netkiln._shorthands import Shorthands
 from netkiln._storage import Dims, Node, Storage
 
 Axes: TypeAlias = int | Sequence[int] | None
@@ -37,7 +38,7 @@ def _spread(items: tuple[Any, ...]) -> Any:
     return items[0] if len(items) == 1 and isinstance(items[0], tuple | list) else items
 
 
-class Tensor:
+class Tensor(Shorthands):
     """An array for cells and operators. It copies the data that it is given.
 
     With `shape` and `init` it makes its elements on first need. With `shape` alone it describes an
@@ -81,6 +82,10 @@ class Tensor:
     @staticmethod
     def from_numpy(array: Array) -> "Tensor":
         return Tensor(array)
+
+    def init_data(self) -> Self:
+        """Does nothing: elements are made on first need."""
+        return self
 
     def _now(self) -> Storage | Node:
         """A graph's assignments take effect when it runs, so until then its trace holds them."""

@@ -46,6 +46,25 @@ class HSigmoid(Cell):
         return ops.hardsigmoid(x)
 
 
+class Mish(Cell):
+    def construct(self, x: Tensor) -> Tensor:
+        return ops.mish(x)
+
+
+class SeLU(Cell):
+    def construct(self, x: Tensor) -> Tensor:
+        return ops.selu(x)
+
+
+class Hardtanh(Cell):
+    def __init__(self, min_val: float = -1.0, max_val: float = 1.0) -> None:
+        super().__init__()
+        self.min_val, self.max_val = min_val, max_val
+
+    def construct(self, x: Tensor) -> Tensor:
+        return ops.hardtanh(x, self.min_val, self.max_val)
+
+
 class LeakyReLU(Cell):
     def __init__(self, alpha: float = 0.2) -> None:
         super().__init__()
@@ -104,7 +123,7 @@ _BY_NAME: dict[str, Callable[[], Cell]] = {
     kind.__name__.lower(): kind
     for kind in (
         *(ReLU, ReLU6, Sigmoid, Tanh, SiLU, HSwish, HSigmoid),
-        *(LeakyReLU, ELU, Softmax, LogSoftmax, GELU, PReLU),
+        *(LeakyReLU, ELU, Softmax, LogSoftmax, GELU, PReLU, Mish, SeLU, Hardtanh),
     )
 }
 

@@ -87,6 +87,18 @@ class Cell:
             raise Error("netkiln does not train: only set_train(False) is possible", "unsupported")
         return self
 
+    def set_grad(self, requires_grad: bool = True) -> Self:
+        if requires_grad:
+            raise Error("netkiln does not train: only set_grad(False) is possible", "unsupported")
+        return self
+
+    def recompute(self, **options: Any) -> None:
+        """Does nothing: it trades memory for time in training."""
+
+    @property
+    def cls_name(self) -> str:
+        return type(self).__name__
+
     def add_flags(self, **flags: Any) -> Self:
         """With fp16 or fp32, floating-point inputs and parameters are cast to it. fp32 wins."""
         self._flags.update(flags)

@@ -119,7 +119,7 @@ class _BatchNorm(Cell):
             raise Error(
                 "use_batch_statistics=True is training, which netkiln does not do", "unsupported"
             )
-        self.num_features, self.eps = num_features, eps
+        self.num_features, self.eps, self.momentum = num_features, eps, momentum
         self.moving_mean = Parameter(
             initializer(moving_mean_init, num_features, dtype), "mean", False
         )
@@ -140,6 +140,39 @@ class BatchNorm1d(_BatchNorm):
 
 class BatchNorm2d(_BatchNorm):
     pass
+
+
+class BatchNorm3d(Cell):
+    """It takes BatchNorm2d's arguments. MindSpore keeps the parameters in a child."""
+
+    def __init__(self, num_features: int, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+        self.bn2d = BatchNorm2d(num_features, *args, **kwargs)
+
+    def construct(self, x: Tensor) -> Any:
+        return self.bn2d(x)
+
+
+class GroupNorm(Cell):
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        gamma_init: Any = "ones",
+        beta_init: Any = "zeros",
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        super().__init__()
+        if num_groups < 1 or num_channels % num_groups:
+            raise Error(f"{num_groups} groups do not divide {num_channels} channels")
+        self.num_groups, self.num_channels, self.eps = num_groups, num_channels, eps
+        self.gamma = Parameter(initializer(gamma_init, num_channels, dtype), "gamma", affine)
+        self.beta = Parameter(initializer(beta_init, num_channels, dtype), "beta", affine)
+
+    def construct(self, x: Tensor) -> Tensor:
+        return ops.group_norm(x, self.num_groups, self.gamma, self.beta, self.eps)
 
 
 class LayerNorm(Cell):

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from numpy.typing import DTypeLike
+
 from netkiln import ops
 from netkiln._errors import Error
 from netkiln._tensor import Tensor
@@ -93,6 +95,65 @@ class Pad(Cell):
         return ops.pad(x, [n for pair in reversed(self.paddings) for n in pair], self.mode.lower())
 
 
+class ConstantPad2d(Cell):
+    """`padding` is one number, or left, right, top and bottom."""
+
+    def __init__(self, padding: Sizes, value: float) -> None:
+        super().__init__()
+        self.padding, self.value = [padding] * 4 if isinstance(padding, int) else padding, value
+
+    def construct(self, x: Tensor) -> Tensor:
+        return ops.pad(x, self.padding, value=self.value)
+
+
+class ZeroPad2d(ConstantPad2d):
+    def __init__(self, padding: Sizes) -> None:
+        super().__init__(padding, 0)
+
+
+class Upsample(Cell):
+    def __init__(
+        self,
+        size: Sizes | None = None,
+        scale_factor: float | Sequence[float] | None = None,
+        mode: str = "nearest",
+        align_corners: bool | None = None,
+        recompute_scale_factor: bool | None = None,
+    ) -> None:
+        super().__init__()
+        self.size, self.scale_factor = size, scale_factor
+        self.mode, self.align_corners = mode, align_corners
+
+    def construct(self, x: Tensor) -> Tensor:
+        return ops.interpolate(x, self.size, self.scale_factor, self.mode, self.align_corners)
+
+
+class PixelShuffle(Cell):
+    def __init__(self, upscale_factor: int) -> None:
+        super().__init__()
+        self.upscale_factor = upscale_factor
+
+    def construct(self, x: Tensor) -> Tensor:
+        return ops.pixel_shuffle(x, self.upscale_factor)
+
+
+class OneHot(Cell):
+    def __init__(
+        self,
+        axis: int = -1,
+        depth: int = 1,
+        on_value: float = 1.0,
+        off_value: float = 0.0,
+        dtype: DTypeLike = "float32",
+    ) -> None:
+        super().__init__()
+        self.axis, self.depth = axis, depth
+        self.on_value, self.off_value = Tensor(on_value, dtype), Tensor(off_value, dtype)
+
+    def construct(self, indices: Tensor) -> Tensor:
+        return ops.one_hot(indices, self.depth, self.on_value, self.off_value, self.axis)
+
+
 class Identity(Cell):
     def construct(self, x: Any) -> Any:
         return x
@@ -101,9 +162,16 @@ class Identity(Cell):
 class Dropout(Cell):
     """At inference it does nothing."""
 
-    def __init__(self, keep_prob: float = 0.5, p: float | None = None) -> None:
+    def __init__(
+        self, keep_prob: float = 0.5, p: float | None = None, dtype: DTypeLike | None = None
+    ) -> None:
         super().__init__()
         self.keep_prob, self.p = keep_prob, p
 
     def construct(self, x: Any) -> Any:
         return x
+
+
+class Dropout2d(Dropout):
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__(p=p)

@@ -179,3 +179,7 @@ def argmax(input: Any, dim: int | None = None, keepdim: bool = False) -> Tensor:
 
 def argmin(input: Any, axis: int | None = None, keepdims: bool = False) -> Tensor:
     return _position("ArgMin", input, axis, keepdims)
+
+
+def clip_by_value(x: Any, clip_value_min: Any = None, clip_value_max: Any = None) -> Tensor:
+    return clamp(x, clip_value_min, clip_value_max)

@@ -192,3 +192,30 @@ def softmax(input: Any, axis: int = -1) -> Tensor:
 
 def log_softmax(logits: Any, axis: int = -1) -> Tensor:
     return apply("LogSoftmax", logits, axis=axis)
+
+
+def softplus(input: Any, beta: float = 1, threshold: float = 20) -> Tensor:
+    x = as_tensor(input)
+    scaled = x if beta == 1 else x * beta
+    smooth = apply("Softplus", scaled)
+    return _math.where(scaled > threshold, x, smooth if beta == 1 else smooth / beta)
+
+
+def mish(x: Any) -> Tensor:
+    return _math.mul(x, apply("Softplus", x).tanh())
+
+
+def selu(input_x: Any) -> Tensor:
+    return apply("Selu", input_x)
+
+
+def hardtanh(input: Any, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
+    return _math.clamp(input, min_val, max_val)
+
+
+def dropout(input: Any, p: float = 0.5, training: bool = True, seed: int | None = None) -> Tensor:
+    if training and p:
+        raise Error(
+            "dropout with training=True is training, which netkiln does not do", "unsupported"
+        )
+    return as_tensor(input)

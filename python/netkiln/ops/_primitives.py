@@ -1,7 +1,7 @@
 """Operators as objects: made with their attributes in `__init__`, and called in `construct`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from netkiln._apply import apply
 from netkiln._errors import Error
@@ -12,6 +12,13 @@ from netkiln.ops._nn import Sizes
 
 class Primitive:
     """The base of every operator class."""
+
+    def add_prim_attr(self, name: str, value: Any) -> Self:
+        """Hints for MindSpore's compiler, such as this and `shard`, change no result."""
+        return self
+
+    def shard(self, *strategies: Any, **named: Any) -> Self:
+        return self
 
     def __repr__(self) -> str:
         return f"Prim[{type(self).__name__}]"
