@@ -33,6 +33,8 @@ static bool is_only_widened(const kn_lowering *lowering, const kn_node *node) {
 }
 
 kiln_status kn_lower_cast(kn_lowering *lowering, const kn_node *node) {
+    if (casts(node, KILN_FLOAT32, KILN_FLOAT32))
+        return kn_lower_view(lowering, node);
     bool widens = casts(node, KILN_FLOAT16, KILN_FLOAT32);
     int64_t count = (int64_t)kn_type_count(&node->inputs[0]->type);
     if (count == 0 || !(widens || casts(node, KILN_FLOAT32, KILN_FLOAT16)))

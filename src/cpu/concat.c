@@ -37,16 +37,18 @@ kiln_status kn_lower_concat(kn_lowering *lowering, const kn_node *node) {
     for (int i = 0; i < node->input_count; i++)
         has_image = has_image || kn_home_of(lowering, node->inputs[i])->image.slot;
     if (!joins_channels(node) || !has_image)
-        return KILN_OK;
+        return kn_lower_any_concat(lowering, node);
 
-    kn_place part;
-    KN_TRY(kn_write_image(lowering, node->outputs[0], &part));
+    kn_view part, input;
+    KN_TRY(kn_write_image(lowering, node->outputs[0], &(kn_place){0}));
+    KN_TRY(kn_read_view(lowering, node->outputs[0], &part));
     for (int i = 0; i < node->input_count; i++) {
-        kn_place input;
-        KN_TRY(kn_read_image(lowering, node->inputs[i], &input));
-        if (input.slot != part.slot || input.offset != part.offset)
-            KN_TRY(kn_copy_image(lowering, node->inputs[i], input, part));
-        part.offset += kn_channels_of(&node->inputs[i]->type);
+        const kn_value *value = node->inputs[i];
+        const kn_place *image = &kn_home_of(lowering, value)->image;
+        KN_TRY(kn_read_view(lowering, value, &input));
+        if (image->slot != part.slot || image->offset != part.offset)
+            KN_TRY(kn_add_copy(lowering, value->name, "copy", &value->type, &input, &part));
+        part.offset += kn_channels_of(&value->type);
     }
     kn_claim(lowering, node);
     return KILN_OK;

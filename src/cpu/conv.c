@@ -1,6 +1,8 @@
 /* Lowering convolutions and dense layers. */
 #include "cpu/conv.h"
 
+#include <string.h>
+
 enum { X, WEIGHTS, BIAS };
 
 kiln_status kn_add_conv_step(kn_lowering *lowering, const kn_conv *conv, kn_step step,
@@ -56,9 +58,11 @@ typedef struct layer {
     kn_conv conv;
 } layer;
 
-static void find_tail(const kn_lowering *lowering, layer *self) {
-    self->tail = kn_find_tail(lowering, self->node, !self->conv.keeps_halves);
-    self->conv.filter.norm = self->tail.norm;
+static void find_tail(const kn_lowering *lowering, layer *self, int axis) {
+    unsigned takes =
+        KN_TAKES_CHANNELS | KN_TAKES_SHIFTS | (self->conv.keeps_halves ? 0 : KN_TAKES_SCALES);
+    self->tail = kn_find_tail(lowering, self->node, axis, takes);
+    memcpy(self->conv.filter.folds, self->tail.folds, sizeof self->tail.folds);
 }
 
 static bool halves_axis(const kn_window_axis *axis) {
@@ -97,18 +101,19 @@ static bool describe_conv(const kn_lowering *lowering, const kn_node *node, laye
     self->conv.filter.taps = kn_plane_of(w);
     self->conv.filter.groups = node->attrs.window.group;
     self->conv.is_rectified = is_rectified(node->inputs[X]);
-    find_tail(lowering, self);
+    find_tail(lowering, self, 1);
     self->conv.pools = ends_in_pool(lowering, &self->tail);
     return true;
 }
 
 /* Gives a chain of layers its input and its outlet, and claims them all. */
 static kiln_status connect(kn_lowering *lowering, const kn_value *input, layer *chain, int count) {
-    KN_TRY(kn_read_image(lowering, input, &chain->conv.input));
+    KN_TRY(kn_read_lines(lowering, input, 1u << chain->tail.axis, &chain->conv.input));
     layer *last = &chain[count - 1];
     for (layer *inner = chain; inner < last; inner++)
-        KN_TRY(kn_claim_tail(lowering, inner->node, &inner->tail, &inner->conv.outlet.activation));
-    return kn_open_outlet(lowering, last->node, &last->tail, chain->conv.input, &last->conv.outlet);
+        KN_TRY(kn_claim_tail(lowering, &inner->tail, inner->conv.filter.outputs,
+                             &inner->conv.outlet.activation));
+    return kn_open_outlet(lowering, &last->tail, chain->conv.input, &last->conv.outlet);
 }
 
 /* The convolution that alone reads a layer's result. */
@@ -209,24 +214,16 @@ static kiln_status add_product(kn_lowering *lowering, const kn_conv *conv) {
 }
 
 static kiln_status add_dense(kn_lowering *lowering, const kn_value *input, layer *dense) {
-    find_tail(lowering, dense);
+    find_tail(lowering, dense, dense->node->outputs[0]->type.rank - 1);
     KN_TRY(connect(lowering, input, dense, 1));
     return add_product(lowering, &dense->conv);
 }
 
 kiln_status kn_lower_dense(kn_lowering *lowering, const kn_node *node) {
     layer dense;
-    if (!describe_dense(node, &dense))
-        return KILN_OK;
-    if (node->inputs[X]->type.rank == 2)
+    if (describe_dense(node, &dense))
         return add_dense(lowering, node->inputs[X], &dense);
-    kn_conv *conv = &dense.conv; /* the features are the last axis, not an image's innermost */
-    conv->input.stride = conv->filter.inputs;
-    conv->outlet.output.stride = conv->filter.outputs;
-    KN_TRY(kn_read_plain(lowering, node->inputs[X], &conv->input.slot));
-    KN_TRY(kn_write_plain(lowering, node->outputs[0], &conv->outlet.output.slot));
-    kn_claim(lowering, node);
-    return add_product(lowering, conv);
+    return node->op->code == KN_OP_MATMUL ? kn_lower_batched_product(lowering, node) : KILN_OK;
 }
 
 /* A dense layer over a flattened image is a convolution whose filter covers the image, and so it

@@ -64,6 +64,7 @@ kiln_status kn_cpu_open(const kn_kernels *kernels, const kiln_plan_options *opti
     cpu->kernels = kernels;
     cpu->may_reorder = options->mode == KILN_MODE_FAST;
     cpu->expected_runs = options->expected_runs;
+    cpu->weights.shares_chunks = options->mode != KILN_MODE_EAGER;
     cpu->cache_size = level2_cache_size();
     return KILN_OK;
 }
@@ -83,7 +84,7 @@ static kiln_status open_best(const kiln_plan_options *options, void **state) {
 
 static void close_cpu(void *state) {
     kn_cpu *cpu = state;
-    kn_arena_free(&cpu->weights.arena);
+    kn_store_free(&cpu->weights);
     kn_free(cpu);
 }
 

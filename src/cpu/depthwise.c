@@ -8,6 +8,8 @@ static kn_depthwise_kernel *sliding_kernel(const kn_kernels *kernels, const kn_c
         return NULL;
     if (group == 1 && (w->kernel == 3 || w->kernel == 5))
         return (w->kernel == 3 ? kernels->depthwise_3 : kernels->depthwise_5)[w->stride - 1];
+    if (group == 1 && w->kernel == 7 && w->stride == 1)
+        return kernels->depthwise_7;
     bool fills_vectors = (group == 4 || group == 8 || group == 16) && group <= kernels->lanes;
     return fills_vectors && w->kernel == 3 ? kernels->grouped_3[group / 8][w->stride - 1] : NULL;
 }

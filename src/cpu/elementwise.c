@@ -1,5 +1,5 @@
-/* Arithmetic and activations that no layer before them could absorb. They work in whichever layout
- * their input already has, where broadcasting allows. */
+/* Arithmetic and activations that no layer before them could absorb. Those on images are here, and
+ * can take a residual and write into a concatenation; broadcast.c has the rest. */
 #include "cpu/tail.h"
 #include "ops/normalize.h"
 
@@ -44,90 +44,55 @@ static void run_map(const void *context, int64_t task, int thread) {
     }
 }
 
-/* As an image, a row is a pixel's channels; as a plain value, it is the last axis. */
-static map_step *new_step(kn_lowering *lowering, const kn_type *type, bool as_image) {
+static map_step *new_step(kn_lowering *lowering, const kn_type *type) {
     map_step *self = kn_lowering_alloc(lowering, 1, sizeof *self);
     if (!self)
         return NULL;
     self->kernels = lowering->cpu->kernels;
-    self->channels = as_image || type->rank < 2 ? kn_channels_of(type) : type->dims[type->rank - 1];
+    self->channels = kn_channels_of(type);
     self->pixels = (int64_t)kn_type_count(type) / self->channels;
-    self->plane = as_image ? kn_plane_of(type) : self->pixels;
+    self->plane = kn_plane_of(type);
     self->tasks = kn_task_count(lowering, self->pixels, (double)self->channels / 2);
     return self;
 }
 
-static kiln_status add_step(kn_lowering *lowering, const char *name, const char *kernel,
-                            const map_step *self) {
+static kiln_status add_step(kn_lowering *lowering, const char *name, const map_step *self) {
     kn_place places[] = {self->operands[0].place, self->operands[1].place, self->outlet.output,
                          self->outlet.residual};
-    return kn_add_parallel_step(lowering, (kn_step){name, kernel, .state = self}, run_map,
+    return kn_add_parallel_step(lowering, (kn_step){name, "elementwise", .state = self}, run_map,
                                 self->tasks, places, KN_COUNT_OF(places));
-}
-
-kiln_status kn_copy_image(kn_lowering *lowering, const kn_value *value, kn_place from,
-                          kn_place to) {
-    map_step *self = new_step(lowering, &value->type, true);
-    if (!self)
-        return KILN_ERROR_MEMORY;
-    self->operands[0] = (operand){from, .batch_stride = self->plane * from.stride};
-    self->outlet.output = to;
-    return add_step(lowering, value->name, "copy", self);
-}
-
-kiln_status kn_add_rounding(kn_lowering *lowering, const kn_node *narrow, const kn_node *widen) {
-    const kn_value *input = narrow->inputs[0];
-    bool as_image = kn_home_of(lowering, input)->image.slot;
-    map_step *self = new_step(lowering, &input->type, as_image);
-    if (!self)
-        return KILN_ERROR_MEMORY;
-    self->kind = KN_MAP_ROUND_TO_HALF;
-    kn_place *from = &self->operands[0].place, *to = &self->outlet.output;
-    if (as_image) {
-        KN_TRY(kn_read_image(lowering, input, from));
-        KN_TRY(kn_write_image(lowering, widen->outputs[0], to));
-    } else {
-        from->stride = to->stride = self->channels;
-        KN_TRY(kn_read_plain(lowering, input, &from->slot));
-        KN_TRY(kn_write_plain(lowering, widen->outputs[0], &to->slot));
-    }
-    self->operands[0].batch_stride = self->plane * from->stride;
-    kn_claim(lowering, narrow);
-    kn_claim(lowering, widen);
-    return add_step(lowering, narrow->name, "round to float16", self);
 }
 
 typedef enum spread { UNSUITED, WHOLE, SCALAR, ONE_ROW, ROW_PER_BATCH } spread;
 
 /* How an input covers the result's rows. */
-static spread spread_of(const kn_value *input, const kn_type *result, bool as_image) {
+static spread spread_of(const kn_value *input, const kn_type *result) {
     const kn_type *type = &input->type;
     if (kn_type_equal(type, result))
         return WHOLE;
     if (kn_type_count(type) == 1 && input->constant)
         return SCALAR;
-    if (kn_spans_only_axis(type, result, as_image ? 1 : result->rank - 1))
+    if (kn_spans_only_axis(type, result, 1))
         return ONE_ROW;
-    bool per_batch = as_image && type->rank == result->rank && type->rank > 2 &&
+    bool per_batch = type->rank == result->rank && type->rank > 2 &&
                      type->dims[0] == result->dims[0] && type->dims[1] == result->dims[1] &&
                      kn_plane_of(type) == 1;
     return per_batch ? ROW_PER_BATCH : UNSUITED;
 }
 
 static kiln_status read_operand(kn_lowering *lowering, const map_step *self, const kn_value *input,
-                                const kn_type *result, bool as_image, operand *read) {
-    spread kind = spread_of(input, result, as_image);
+                                const kn_type *result, operand *read) {
+    spread kind = spread_of(input, result);
     if (kind == SCALAR) {
-        float value = (float)kn_load_real(KILN_FLOAT32, input->constant->data, 0);
+        float value = kn_float_at(input, 0);
         read->constants = kn_channel_array(lowering, self->channels, value);
         return read->constants ? KILN_OK : KILN_ERROR_MEMORY;
     }
-    if (kind == WHOLE && as_image) {
+    if (kind == WHOLE) {
         KN_TRY(kn_read_image(lowering, input, &read->place));
         read->batch_stride = self->plane * read->place.stride;
         return KILN_OK;
     }
-    read->place.stride = kind == WHOLE ? self->channels : 0;
     read->batch_stride = kind == ROW_PER_BATCH ? self->channels : 0;
     return kn_read_plain(lowering, input, &read->place.slot);
 }
@@ -142,33 +107,15 @@ static kn_map_kind kind_of(const kn_node *node) {
         return KN_MAP_MULTIPLY;
     case KN_OP_DIV:
         return KN_MAP_DIVIDE;
-    case KN_OP_SIGMOID:
-        return KN_MAP_SIGMOID;
+    case KN_OP_MAX:
+        return KN_MAP_MAX;
+    case KN_OP_MIN:
+        return KN_MAP_MIN;
     case KN_OP_BATCH_NORM:
         return KN_MAP_AFFINE;
-    case KN_OP_HARD_SIGMOID:
-        return KN_MAP_HARD_SIGMOID;
-    case KN_OP_HARD_SWISH:
-        return KN_MAP_HARD_SWISH;
     default:
         return KN_MAP_COPY;
     }
-}
-
-/* How many of the node's inputs the kernel reads as operands; the rest are parameters. */
-static int operand_count(kn_map_kind kind) {
-    return kind >= KN_MAP_ADD && kind <= KN_MAP_DIVIDE ? 2 : 1;
-}
-
-static bool suits_layout(const kn_node *node, bool as_image) {
-    kn_map_kind kind = kind_of(node);
-    if (operand_count(kind) == 2)
-        return spread_of(node->inputs[0], &node->outputs[0]->type, as_image) != UNSUITED &&
-               spread_of(node->inputs[1], &node->outputs[0]->type, as_image) != UNSUITED;
-    if (kind == KN_MAP_AFFINE)
-        return as_image && kn_node_has_constant_parameters(node);
-    return kind != KN_MAP_COPY ||
-           (kn_is_activation(node) && (as_image || node->op->code != KN_OP_PRELU));
 }
 
 kiln_status kn_norm_factors(kn_lowering *lowering, const kn_node *norm, const float **scales,
@@ -190,55 +137,75 @@ kiln_status kn_norm_factors(kn_lowering *lowering, const kn_node *norm, const fl
     return KILN_OK;
 }
 
-static kiln_status make_factors(kn_lowering *lowering, const kn_node *node, map_step *self) {
-    const float **scales = &self->operands[1].constants, **shifts = &self->operands[2].constants;
-    if (self->kind == KN_MAP_AFFINE)
-        return kn_norm_factors(lowering, node, scales, shifts);
-    bool is_swish = self->kind == KN_MAP_HARD_SWISH;
-    *scales = kn_channel_array(lowering, self->channels,
-                               is_swish ? 1.0f / 6 : node->attrs.activation.alpha);
-    *shifts =
-        kn_channel_array(lowering, self->channels, is_swish ? 0.5f : node->attrs.activation.beta);
-    return *scales && *shifts ? KILN_OK : KILN_ERROR_MEMORY;
-}
-
-static kiln_status open_outlet(kn_lowering *lowering, const kn_node *node, bool as_image,
-                               map_step *self) {
-    bool is_activation = self->kind == KN_MAP_COPY;
-    if (as_image) {
-        kn_tail tail = is_activation ? (kn_tail){.result = node->outputs[0]}
-                                     : kn_find_tail(lowering, node, false);
-        /* Each element is read before it is written, so the result may replace any input. */
-        KN_TRY(kn_open_outlet(lowering, node, &tail, (kn_place){0}, &self->outlet));
-    } else {
-        kn_claim(lowering, node);
-        self->outlet.output.stride = self->channels;
-        KN_TRY(kn_write_plain(lowering, node->outputs[0], &self->outlet.output.slot));
+/* Pixels of fewer channels than a vector are better run together. */
+static bool suits_images(const kn_lowering *lowering, const kn_value *const operands[2],
+                         const kn_type *result) {
+    bool has_image = false;
+    for (int i = 0; i < 2 && operands[i]; i++) {
+        spread kind = spread_of(operands[i], result);
+        if (kind == UNSUITED)
+            return false;
+        has_image = has_image || (kind == WHOLE && kn_home_of(lowering, operands[i])->image.slot);
     }
-    return is_activation
-               ? kn_make_activation(lowering, node, self->channels, &self->outlet.activation)
-               : KILN_OK;
+    return has_image && result->rank >= 2 && result->dims[1] >= lowering->cpu->kernels->lanes;
 }
 
-kiln_status kn_lower_elementwise(kn_lowering *lowering, const kn_node *node) {
-    const kn_type *result = &node->outputs[0]->type;
-    int operands = operand_count(kind_of(node));
-    bool as_image = false;
-    for (int i = 0; i < operands; i++)
-        as_image = as_image || kn_home_of(lowering, node->inputs[i])->image.slot;
-    if (!suits_layout(node, as_image))
-        as_image = !as_image;
-    if (!suits_layout(node, as_image))
-        return KILN_OK;
-
-    map_step *self = new_step(lowering, result, as_image);
+static kiln_status add_on_images(kn_lowering *lowering, const char *name, kn_map_kind kind,
+                                 const kn_value *const operands[2], const kn_tail *tail) {
+    const kn_type *result = &tail->result->type;
+    map_step *self = new_step(lowering, result);
     if (!self)
         return KILN_ERROR_MEMORY;
-    self->kind = kind_of(node);
-    for (int i = 0; i < operands; i++)
-        KN_TRY(read_operand(lowering, self, node->inputs[i], result, as_image, &self->operands[i]));
-    if (self->kind >= KN_MAP_AFFINE)
-        KN_TRY(make_factors(lowering, node, self));
-    KN_TRY(open_outlet(lowering, node, as_image, self));
-    return add_step(lowering, node->name, "elementwise", self);
+    self->kind = kind;
+    for (int i = 0; i < 2 && operands[i]; i++)
+        KN_TRY(read_operand(lowering, self, operands[i], result, &self->operands[i]));
+    if (kind == KN_MAP_AFFINE)
+        KN_TRY(kn_norm_factors(lowering, tail->head, &self->operands[1].constants,
+                               &self->operands[2].constants));
+    /* Each element is read before it is written, so the result may replace any input. */
+    KN_TRY(kn_open_outlet(lowering, tail, (kn_place){0}, &self->outlet));
+    return add_step(lowering, name, self);
+}
+
+/* One operand, in whichever layout it has. */
+static kiln_status add_unary(kn_lowering *lowering, const char *name, kn_map_kind kind,
+                             const kn_value *input, const kn_tail *tail) {
+    const kn_value *operands[2] = {input};
+    return (suits_images(lowering, operands, &input->type) ? add_on_images : kn_add_broadcast)(
+        lowering, name, kind, operands, tail);
+}
+
+kiln_status kn_add_rounding(kn_lowering *lowering, const kn_node *narrow, const kn_node *widen) {
+    kn_claim(lowering, widen);
+    KN_TRY(add_unary(lowering, narrow->name, KN_MAP_ROUND_TO_HALF, narrow->inputs[0],
+                     &(kn_tail){narrow, .result = widen->outputs[0], .axis = 1}));
+    lowering->program->steps.items[lowering->program->steps.count - 1].kernel = "round to float16";
+    return KILN_OK;
+}
+
+kiln_status kn_lower_curve(kn_lowering *lowering, const kn_idiom *idiom) {
+    kn_tail tail = {
+        .activation = idiom->last, .spelling = idiom, .result = idiom->last->outputs[0], .axis = 1};
+    return add_unary(lowering, idiom->last->name, KN_MAP_COPY, idiom->input, &tail);
+}
+
+kiln_status kn_lower_activation(kn_lowering *lowering, const kn_node *node) {
+    kn_tail tail = {.activation = node, .result = node->outputs[0], .axis = 1};
+    if (kn_is_activation(node, false))
+        return add_unary(lowering, node->name, KN_MAP_COPY, node->inputs[0], &tail);
+    if (!kn_is_activation(node, true))
+        return KILN_OK;
+    return add_on_images(lowering, node->name, KN_MAP_COPY, (const kn_value *[2]){node->inputs[0]},
+                         &tail);
+}
+
+kiln_status kn_lower_arithmetic(kn_lowering *lowering, const kn_node *node) {
+    bool is_norm = node->op->code == KN_OP_BATCH_NORM;
+    if (is_norm && !kn_node_has_constant_parameters(node))
+        return KILN_OK;
+    const kn_value *operands[2] = {node->inputs[0], is_norm ? NULL : node->inputs[1]};
+    bool on_images = is_norm || suits_images(lowering, operands, &node->outputs[0]->type);
+    kn_tail tail = kn_find_tail(lowering, node, 1, on_images ? KN_TAKES_CHANNELS : 0);
+    return (on_images ? add_on_images : kn_add_broadcast)(lowering, node->name, kind_of(node),
+                                                          operands, &tail);
 }

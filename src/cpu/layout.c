@@ -1,62 +1,80 @@
-/* Where values lie, and conversion between the plain and the channels-last layout. */
+/* Where values lie, and conversion between layouts. */
 #include "cpu/lowering.h"
 
-typedef struct conversion {
-    const kn_kernels *kernels;
-    kn_place plain, image;
-    bool to_image;
-    int64_t channels, plane, pixels, tasks;
-} conversion;
+#define ALL_AXES (~0u)
 
-static void convert(const void *context, int64_t task, int thread) {
-    (void)thread;
-    const kn_job *job = context;
-    const conversion *self = job->state;
-    float *plain = kn_place_address(job->frame, self->plain);
-    float *image = kn_place_address(job->frame, self->image);
-    int64_t end = kn_part_start(self->pixels, self->tasks, task + 1);
-    for (int64_t pixel = kn_part_start(self->pixels, self->tasks, task); pixel < end;) {
-        enum { RUN = 512 }; /* pixels at a time, so that both sides stay in cache */
-        int64_t within = pixel % self->plane;
-        int64_t count = KN_MIN(KN_MIN(end - pixel, self->plane - within), RUN);
-        float *planes = plain + (pixel - within) * self->channels + within;
-        float *pixels = image + pixel * self->image.stride;
-        if (self->to_image)
-            self->kernels->transpose(planes, self->plane, pixels, self->image.stride,
-                                     self->channels, count);
-        else
-            self->kernels->transpose(pixels, self->image.stride, planes, self->plane, count,
-                                     self->channels);
-        pixel += count;
+/* The axis that is innermost in an image. */
+static unsigned channel_axes(const kn_type *type) {
+    return type->rank >= 2 ? 1u << 1 : ALL_AXES;
+}
+
+int64_t kn_line_length(const kn_type *type, unsigned axes) {
+    int64_t length = 1;
+    for (int axis = 0; axis < type->rank; axis++)
+        length *= axes >> axis & 1 ? type->dims[axis] : 1;
+    return length;
+}
+
+static kn_view view_of_lines(const kn_type *type, unsigned axes, kn_place place) {
+    kn_view view = {place.slot, place.offset};
+    int64_t next[2] = {place.stride, 1}; /* between lines, and within one */
+    for (int axis = type->rank; axis-- > 0;) {
+        view.strides[axis] = next[axes >> axis & 1];
+        next[axes >> axis & 1] *= type->dims[axis];
     }
+    return view;
 }
 
-static kiln_status add_conversion(kn_lowering *lowering, const kn_value *value, bool to_image) {
-    const kn_home *home = kn_home_of(lowering, value);
-    conversion *self = kn_lowering_alloc(lowering, 1, sizeof *self);
-    if (!self)
-        return KILN_ERROR_MEMORY;
-    *self = (conversion){lowering->cpu->kernels,
-                         {home->plain},
-                         home->image,
-                         to_image,
-                         kn_channels_of(&value->type),
-                         kn_plane_of(&value->type)};
-    self->pixels = (int64_t)kn_type_count(&value->type) / self->channels;
-    self->tasks = kn_task_count(lowering, self->pixels, (double)self->channels);
-    kn_step step = {value->name, to_image ? "to channels-last" : "to channels-first",
-                    .state = self};
-    return kn_add_parallel_step(lowering, step, convert, self->tasks,
-                                (kn_place[]){self->plain, self->image}, 2);
+kn_view kn_plain_view(const kn_type *type, kn_slot *slot) {
+    return view_of_lines(type, ALL_AXES, (kn_place){slot});
 }
 
-static bool layouts_coincide(const kn_type *type) {
-    return kn_plane_of(type) == 1 || kn_channels_of(type) == 1;
+/* Whether the view is evenly spaced lines along `axes`. */
+static bool lines_of_view(const kn_type *type, unsigned axes, const kn_view *view,
+                          kn_place *place) {
+    int64_t length = kn_line_length(type, axes);
+    kn_place lines = {view->slot, view->offset, length};
+    for (int axis = 0; axis < type->rank; axis++)
+        if (!(axes >> axis & 1) && type->dims[axis] > 1)
+            lines.stride = view->strides[axis];
+    if (lines.stride < length)
+        return false;
+    kn_view wanted = view_of_lines(type, axes, lines);
+    for (int axis = 0; axis < type->rank; axis++)
+        if (type->dims[axis] > 1 && view->strides[axis] != wanted.strides[axis])
+            return false;
+    *place = lines;
+    return true;
+}
+
+static bool is_plain(const kn_type *type, const kn_view *view) {
+    return view->offset == 0 && lines_of_view(type, ALL_AXES, view, &(kn_place){0});
+}
+
+void kn_set_view(kn_lowering *lowering, const kn_value *value, const kn_view *view) {
+    kn_home *home = kn_home_of(lowering, value);
+    const kn_type *type = &value->type;
+    home->view = *view;
+    if (is_plain(type, view))
+        home->plain = view->slot;
+    else if (kn_plane_of(type) > 1 && kn_channels_of(type) > 1)
+        (void)lines_of_view(type, channel_axes(type), view, &home->image);
 }
 
 kiln_status kn_new_slot(kn_lowering *lowering, const kn_type *type, kn_slot **slot) {
     return kn_program_add_slot(lowering->program, (kn_slot){KN_SLOT_ARENA, kn_type_bytes(type)},
                                slot);
+}
+
+kiln_status kn_new_view_like(kn_lowering *lowering, const kn_type *type, const kn_view *model,
+                             kn_view *view) {
+    int order[KN_MAX_RANK];
+    kn_order_axes(type->rank, model->strides, order);
+    *view = (kn_view){0};
+    int64_t stride = 1;
+    for (int i = type->rank; i-- > 0; stride *= type->dims[order[i]])
+        view->strides[order[i]] = stride;
+    return kn_new_slot(lowering, type, &view->slot);
 }
 
 kiln_status kn_write_plain(kn_lowering *lowering, const kn_value *value, kn_slot **slot) {
@@ -77,6 +95,17 @@ kiln_status kn_write_image(kn_lowering *lowering, const kn_value *value, kn_plac
     return KILN_OK;
 }
 
+kiln_status kn_write_lines(kn_lowering *lowering, const kn_value *value, unsigned axes,
+                           kn_place *place) {
+    if (axes == channel_axes(&value->type))
+        return kn_write_image(lowering, value, place);
+    *place = (kn_place){.stride = kn_line_length(&value->type, axes)};
+    KN_TRY(kn_new_slot(lowering, &value->type, &place->slot));
+    kn_view view = view_of_lines(&value->type, axes, *place);
+    kn_set_view(lowering, value, &view);
+    return KILN_OK;
+}
+
 static kiln_status place_constant(kn_lowering *lowering, const kn_value *value, kn_slot **slot) {
     kiln_tensor *aligned;
     KN_TRY(kn_tensor_aligned(value->constant, &aligned));
@@ -85,35 +114,61 @@ static kiln_status place_constant(kn_lowering *lowering, const kn_value *value, 
     return kn_program_add_slot(lowering->program, constant, slot);
 }
 
+kiln_status kn_read_view(kn_lowering *lowering, const kn_value *value, kn_view *view) {
+    kn_home *home = kn_home_of(lowering, value);
+    if (value->constant && !home->plain)
+        KN_TRY(place_constant(lowering, value, &home->plain));
+    if (home->image.slot)
+        *view = view_of_lines(&value->type, channel_axes(&value->type), home->image);
+    else
+        *view = home->plain ? kn_plain_view(&value->type, home->plain) : home->view;
+    return KILN_OK;
+}
+
 kiln_status kn_read_plain(kn_lowering *lowering, const kn_value *value, kn_slot **slot) {
     kn_home *home = kn_home_of(lowering, value);
-    if (home->plain) {
-        *slot = home->plain;
-    } else if (value->constant) {
-        KN_TRY(place_constant(lowering, value, slot));
-    } else if (layouts_coincide(&value->type) &&
-               home->image.stride == kn_channels_of(&value->type)) {
-        *slot = home->image.slot;
-    } else {
+    kn_view from;
+    KN_TRY(kn_read_view(lowering, value, &from));
+    if (!home->plain && is_plain(&value->type, &from))
+        home->plain = from.slot;
+    if (!home->plain) {
         KN_TRY(kn_write_plain(lowering, value, slot));
-        KN_TRY(add_conversion(lowering, value, false));
+        kn_view to = kn_plain_view(&value->type, *slot);
+        KN_TRY(kn_add_copy(lowering, value->name, home->image.slot ? "to channels-first" : "copy",
+                           &value->type, &from, &to));
     }
-    home->plain = *slot;
+    *slot = home->plain;
     return KILN_OK;
 }
 
 kiln_status kn_read_image(kn_lowering *lowering, const kn_value *value, kn_place *place) {
     kn_home *home = kn_home_of(lowering, value);
-    if (!home->image.slot) {
-        kn_slot *plain;
-        KN_TRY(kn_read_plain(lowering, value, &plain));
-        if (layouts_coincide(&value->type)) {
-            home->image = (kn_place){plain, 0, kn_channels_of(&value->type)};
-        } else {
-            KN_TRY(kn_write_image(lowering, value, place));
-            KN_TRY(add_conversion(lowering, value, true));
-        }
+    const kn_type *type = &value->type;
+    kn_view from;
+    KN_TRY(kn_read_view(lowering, value, &from));
+    if (!home->image.slot && !lines_of_view(type, channel_axes(type), &from, &home->image)) {
+        KN_TRY(kn_write_image(lowering, value, place));
+        kn_view to = view_of_lines(type, channel_axes(type), *place);
+        KN_TRY(kn_add_copy(lowering, value->name, "to channels-last", type, &from, &to));
     }
     *place = home->image;
     return KILN_OK;
+}
+
+kiln_status kn_read_lines(kn_lowering *lowering, const kn_value *value, unsigned axes,
+                          kn_place *place) {
+    const kn_type *type = &value->type;
+    if (axes == channel_axes(type))
+        return kn_read_image(lowering, value, place);
+    kn_view from;
+    KN_TRY(kn_read_view(lowering, value, &from));
+    if (lines_of_view(type, axes, &from, place))
+        return KILN_OK;
+    *place = (kn_place){.stride = kn_line_length(type, axes)};
+    kn_view to = view_of_lines(type, axes, *place);
+    if (is_plain(type, &to))
+        return kn_read_plain(lowering, value, &place->slot);
+    KN_TRY(kn_new_slot(lowering, type, &place->slot));
+    to.slot = place->slot;
+    return kn_add_copy(lowering, value->name, "copy", type, &from, &to);
 }

@@ -2,27 +2,56 @@
 
 #include <string.h>
 
+#include "cpu/idioms.h"
+
 static kn_node_lowering *const tuned[KN_OP_COUNT] = {
-    [KN_OP_ADD] = kn_lower_elementwise,
+    [KN_OP_ABS] = kn_lower_activation,
+    [KN_OP_ADD] = kn_lower_arithmetic,
     [KN_OP_AVERAGE_POOL] = kn_lower_pool,
-    [KN_OP_BATCH_NORM] = kn_lower_elementwise,
-    [KN_OP_CLIP] = kn_lower_elementwise,
+    [KN_OP_BATCH_NORM] = kn_lower_arithmetic,
+    [KN_OP_CLIP] = kn_lower_activation,
     [KN_OP_CONCAT] = kn_lower_concat,
     [KN_OP_CONV] = kn_lower_conv,
-    [KN_OP_DIV] = kn_lower_elementwise,
+    [KN_OP_CONV_TRANSPOSE] = kn_lower_conv_transpose,
+    [KN_OP_DEPTH_TO_SPACE] = kn_lower_depth_to_space,
+    [KN_OP_DIV] = kn_lower_arithmetic,
+    [KN_OP_ERF] = kn_lower_activation,
+    [KN_OP_EXP] = kn_lower_activation,
+    [KN_OP_EXPAND] = kn_lower_expand,
+    [KN_OP_GATHER] = kn_lower_gather,
+    [KN_OP_GELU] = kn_lower_activation,
     [KN_OP_GEMM] = kn_lower_dense,
     [KN_OP_GLOBAL_AVERAGE_POOL] = kn_lower_mean,
-    [KN_OP_HARD_SIGMOID] = kn_lower_elementwise,
-    [KN_OP_HARD_SWISH] = kn_lower_elementwise,
-    [KN_OP_LEAKY_RELU] = kn_lower_elementwise,
+    [KN_OP_HARD_SIGMOID] = kn_lower_activation,
+    [KN_OP_HARD_SWISH] = kn_lower_activation,
+    [KN_OP_INSTANCE_NORMALIZATION] = kn_lower_instance_norm,
+    [KN_OP_LAYER_NORMALIZATION] = kn_lower_layer_norm,
+    [KN_OP_LEAKY_RELU] = kn_lower_activation,
+    [KN_OP_LOG_SOFTMAX] = kn_lower_softmax,
     [KN_OP_MATMUL] = kn_lower_dense,
+    [KN_OP_MAX] = kn_lower_arithmetic,
     [KN_OP_MAX_POOL] = kn_lower_pool,
-    [KN_OP_MUL] = kn_lower_elementwise,
-    [KN_OP_PRELU] = kn_lower_elementwise,
+    [KN_OP_MIN] = kn_lower_arithmetic,
+    [KN_OP_MUL] = kn_lower_arithmetic,
+    [KN_OP_NEG] = kn_lower_activation,
+    [KN_OP_PAD] = kn_lower_pad,
+    [KN_OP_POW] = kn_lower_activation,
+    [KN_OP_PRELU] = kn_lower_activation,
+    [KN_OP_RECIPROCAL] = kn_lower_activation,
+    [KN_OP_REDUCE_MAX] = kn_lower_reduction,
     [KN_OP_REDUCE_MEAN] = kn_lower_mean,
-    [KN_OP_RELU] = kn_lower_elementwise,
-    [KN_OP_SIGMOID] = kn_lower_elementwise,
-    [KN_OP_SUB] = kn_lower_elementwise,
+    [KN_OP_REDUCE_MIN] = kn_lower_reduction,
+    [KN_OP_REDUCE_SUM] = kn_lower_reduction,
+    [KN_OP_RELU] = kn_lower_activation,
+    [KN_OP_RESIZE] = kn_lower_resize,
+    [KN_OP_SIGMOID] = kn_lower_activation,
+    [KN_OP_SLICE] = kn_lower_slice,
+    [KN_OP_SOFTMAX] = kn_lower_softmax,
+    [KN_OP_SPLIT] = kn_lower_split,
+    [KN_OP_SQRT] = kn_lower_activation,
+    [KN_OP_SUB] = kn_lower_arithmetic,
+    [KN_OP_TANH] = kn_lower_activation,
+    [KN_OP_TRANSPOSE] = kn_lower_transpose,
 };
 
 void kn_claim(kn_lowering *lowering, const kn_node *node) {
@@ -36,6 +65,15 @@ float *kn_channel_array(kn_lowering *lowering, int64_t channels, float value) {
     float *array = kn_lowering_alloc(lowering, (size_t)channels + KN_CHANNEL_SLACK, sizeof *array);
     for (int64_t i = 0; array && i < channels; i++)
         array[i] = value;
+    return array;
+}
+
+float *kn_repeated_array(kn_lowering *lowering, int64_t channels, const kn_value *constant,
+                         float value) {
+    float *array = kn_channel_array(lowering, channels, value);
+    size_t period = constant ? kn_type_count(&constant->type) : 0;
+    for (size_t i = 0; array && period && i < (size_t)channels; i++)
+        array[i] = i < period ? kn_float_at(constant, i) : array[i - period];
     return array;
 }
 
@@ -81,22 +119,24 @@ kiln_status kn_add_parallel_step(kn_lowering *lowering, kn_step step, kn_task *t
 }
 
 static bool suits_tuned_kernels(const kn_node *node) {
-    for (int i = 0; i < node->input_count; i++)
+    /* Old opsets leave Resize's parameters out by making them empty. */
+    for (int i = 0; i < (node->op->code == KN_OP_RESIZE ? 1 : node->input_count); i++)
         if (node->inputs[i] && kn_type_count(&node->inputs[i]->type) == 0)
             return false;
     const kn_type *result = &node->outputs[0]->type;
     return result->dtype == KILN_FLOAT32 && kn_type_count(result) > 0;
 }
 
-static kiln_status lower_view(kn_lowering *lowering, const kn_node *node) {
-    KN_TRY(
-        kn_read_plain(lowering, node->inputs[0], &kn_home_of(lowering, node->outputs[0])->plain));
-    kn_home_of(lowering, node->inputs[0])->owns_image = false;
-    kn_claim(lowering, node);
-    return KILN_OK;
+static kiln_status lower_idiom(kn_lowering *lowering, const kn_idiom *idiom) {
+    return (idiom->kind == KN_IDIOM_CURVE        ? kn_lower_curve
+            : idiom->kind == KN_IDIOM_LAYER_NORM ? kn_lower_spelled_norm
+                                                 : kn_lower_attention)(lowering, idiom);
 }
 
 static kiln_status lower_node(kn_lowering *lowering, const kn_node *node) {
+    const kn_idiom *idiom = lowering->idioms[node->id];
+    if (idiom)
+        return node == idiom->last ? lower_idiom(lowering, idiom) : KILN_OK;
     bool can_be_tuned = suits_tuned_kernels(node);
     if (node->op->code == KN_OP_CAST)
         KN_TRY(kn_lower_cast(lowering, node));
@@ -108,7 +148,7 @@ static kiln_status lower_node(kn_lowering *lowering, const kn_node *node) {
         KN_TRY(tuned[node->op->code](lowering, node));
     if (lowering->lowered[node->id])
         return KILN_OK;
-    return node->op->is_view ? lower_view(lowering, node) : kn_lower_reference(lowering, node);
+    return node->op->is_view ? kn_lower_view(lowering, node) : kn_lower_reference(lowering, node);
 }
 
 typedef struct copy_step {
@@ -146,7 +186,8 @@ static kiln_status lower_graph(kn_lowering *lowering, const kn_graph *graph) {
     lowering->uses = kn_graph_uses(graph, scratch);
     lowering->homes = kn_arena_alloc(scratch, graph->values.count, sizeof *lowering->homes);
     lowering->lowered = kn_arena_alloc(scratch, graph->nodes.count, sizeof *lowering->lowered);
-    if (!lowering->uses || !lowering->homes || !lowering->lowered)
+    lowering->idioms = kn_arena_alloc(scratch, graph->nodes.count, sizeof *lowering->idioms);
+    if (!lowering->uses || !lowering->homes || !lowering->lowered || !lowering->idioms)
         return KILN_ERROR_MEMORY;
     for (size_t i = 0; i < graph->values.count; i++)
         lowering->homes[i].reads_left = lowering->uses[i].count;
@@ -156,6 +197,7 @@ static kiln_status lower_graph(kn_lowering *lowering, const kn_graph *graph) {
                                    (kn_slot){KN_SLOT_INPUT, kn_type_bytes(&input->type), i},
                                    &kn_home_of(lowering, input)->plain));
     }
+    KN_TRY(kn_find_idioms(lowering));
     KN_TRY(kn_reserve_concatenations(lowering));
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const kn_node *node = graph->nodes.items[i];

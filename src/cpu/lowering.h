@@ -1,9 +1,10 @@
 /* Turning a graph into steps for the CPU.
  *
- * A float32 value can lie in memory in two layouts. "Plain" is the graph's own, row-major. An
+ * A float32 value can lie in memory in several layouts. "Plain" is the graph's own, row-major. An
  * "image" is channels-last: axis 1 is innermost, and all the other axes together count pixels.
- * Tuned kernels take and make images, reference kernels plain values, and a conversion is added
- * only where a value is needed in a layout that it does not have yet. */
+ * "Lines" are the same with any axes innermost, and a "view" has a stride for each axis. Reference
+ * kernels take and make plain values, and tuned ones whichever suits them. A copy is added only
+ * where a value is needed in a layout that it does not have yet. */
 #ifndef KN_CPU_LOWERING_H
 #define KN_CPU_LOWERING_H
 
@@ -26,7 +27,14 @@ typedef struct kn_place {
     int64_t offset, stride;
 } kn_place;
 
+/* Floats within a slot. A stride may be 0 or negative, and means nothing on an axis of size 1. */
+typedef struct kn_view {
+    kn_slot *slot; /* NULL for none */
+    int64_t offset, strides[KN_MAX_RANK];
+} kn_view;
+
 typedef struct kn_home {
+    kn_view view;
     kn_slot *plain;
     kn_place image;
     kn_place reserved; /* its part of a concatenation's image, for its producer to write into */
@@ -41,6 +49,7 @@ typedef struct kn_lowering {
     const kn_uses *uses;
     kn_home *homes; /* by value id */
     bool *lowered;  /* by node id; a node that is fused into an earlier one is lowered early */
+    const struct kn_idiom **idioms; /* by node id; NULL for a node that is in none */
     kn_arena scratch;
 } kn_lowering;
 
@@ -49,8 +58,13 @@ kiln_status kn_cpu_lower(void *state, kn_pool *pool, kn_program *program);
 /* A family's lowering adds the node's steps and claims it, or leaves it alone, for the reference
  * kernel. It sees only nodes with a float32 result and no empty input or output. */
 typedef kiln_status kn_node_lowering(kn_lowering *lowering, const kn_node *node);
-kn_node_lowering kn_lower_conv, kn_lower_dense, kn_lower_elementwise, kn_lower_pool, kn_lower_mean,
-    kn_lower_concat;
+kn_node_lowering kn_lower_conv, kn_lower_conv_transpose, kn_lower_dense, kn_lower_batched_product,
+    kn_lower_activation, kn_lower_arithmetic, kn_lower_pool, kn_lower_mean, kn_lower_reduction,
+    kn_lower_softmax, kn_lower_layer_norm, kn_lower_instance_norm, kn_lower_resize, kn_lower_concat,
+    kn_lower_any_concat, kn_lower_transpose, kn_lower_expand, kn_lower_slice, kn_lower_split,
+    kn_lower_gather, kn_lower_depth_to_space, kn_lower_pad;
+/* This one takes any node whose result has its first input's elements, in their order. */
+kn_node_lowering kn_lower_view;
 /* These two take a batch normalisation or a view only together with the layer that reads it. */
 kn_node_lowering kn_lower_norm_and_conv, kn_lower_flatten_and_dense;
 /* This one sees every Cast. */
@@ -60,6 +74,11 @@ kn_node_lowering kn_lower_reference;
 
 /* Marks a node as lowered, and its reads as done. */
 void kn_claim(kn_lowering *lowering, const kn_node *node);
+/* The node that holds the only read of `value`, unless it belongs to an idiom. */
+static inline const kn_node *kn_next_node(const kn_lowering *lowering, const kn_value *value) {
+    const kn_node *next = kn_sole_reader(value, lowering->uses);
+    return next && !lowering->idioms[next->id] ? next : NULL;
+}
 /* Sets `reserved` for the inputs of concatenations. */
 kiln_status kn_reserve_concatenations(kn_lowering *lowering);
 
@@ -70,6 +89,14 @@ static inline void *kn_lowering_alloc(kn_lowering *lowering, size_t count, size_
 
 /* Such memory with `value` for each of so many channels, and the slack that kernels need. */
 float *kn_channel_array(kn_lowering *lowering, int64_t channels, float value);
+
+/* The same with the elements of a constant, over and over, or with `value` if that is NULL. */
+float *kn_repeated_array(kn_lowering *lowering, int64_t channels, const kn_value *constant,
+                         float value);
+
+static inline float kn_float_at(const kn_value *constant, size_t index) {
+    return (float)kn_load_real(constant->type.dtype, constant->constant->data, index);
+}
 
 /* Such arrays with what a batch normalisation multiplies by and adds. It is in elementwise.c. */
 kiln_status kn_norm_factors(kn_lowering *lowering, const kn_node *norm, const float **scales,
@@ -123,12 +150,34 @@ static inline float *kn_place_address(const kn_frame *frame, kn_place place) {
 /* A value that is already computed, in the layout asked for. These may add a step. */
 kiln_status kn_read_plain(kn_lowering *lowering, const kn_value *value, kn_slot **slot);
 kiln_status kn_read_image(kn_lowering *lowering, const kn_value *value, kn_place *place);
+/* `axes` has a bit for each axis that a line runs along. The lines go in the order of the others.
+ */
+kiln_status kn_read_lines(kn_lowering *lowering, const kn_value *value, unsigned axes,
+                          kn_place *place);
+/* This one never adds a step. */
+kiln_status kn_read_view(kn_lowering *lowering, const kn_value *value, kn_view *view);
 /* Room for a value that is about to be computed. */
 kiln_status kn_write_plain(kn_lowering *lowering, const kn_value *value, kn_slot **slot);
 kiln_status kn_write_image(kn_lowering *lowering, const kn_value *value, kn_place *place);
+kiln_status kn_write_lines(kn_lowering *lowering, const kn_value *value, unsigned axes,
+                           kn_place *place);
+/* Says where a value lies. If another lies there too, it must not own its image. */
+void kn_set_view(kn_lowering *lowering, const kn_value *value, const kn_view *view);
 /* A slot in the arena that belongs to no value yet. */
 kiln_status kn_new_slot(kn_lowering *lowering, const kn_type *type, kn_slot **slot);
-/* Adds a step that copies the image of `value`. It is in elementwise.c. */
-kiln_status kn_copy_image(kn_lowering *lowering, const kn_value *value, kn_place from, kn_place to);
+/* The same as a dense view, with its axes in the order of `model`'s. */
+kiln_status kn_new_view_like(kn_lowering *lowering, const kn_type *type, const kn_view *model,
+                             kn_view *view);
+kn_view kn_plain_view(const kn_type *type, kn_slot *slot);
+int64_t kn_line_length(const kn_type *type, unsigned axes);
+
+/* Adds a step that copies between views that share no element. It is in copy.c. */
+kiln_status kn_add_copy(kn_lowering *lowering, const char *name, const char *kernel,
+                        const kn_type *type, const kn_view *from, const kn_view *to);
+/* The axes, from the longest stride to the shortest. It is in nest.c. */
+void kn_order_axes(int rank, const int64_t *strides, int *order);
+/* These two are in movement.c. The second gives the input's axis that becomes `axis`. */
+kn_view kn_broadcast_view(const kn_view *view, const kn_type *from, const kn_type *to);
+int kn_transposed_axis(const kn_node *transpose, int axis);
 
 #endif

@@ -111,15 +111,15 @@ kiln_status kn_lower_pool(kn_lowering *lowering, const kn_node *node) {
 
 kiln_status kn_lower_mean(kn_lowering *lowering, const kn_node *node) {
     const kn_type *type = &node->inputs[0]->type;
-    if (type->rank < 3 || !kn_node_has_constant_parameters(node))
-        return KILN_OK;
+    if (type->rank < 4 || !kn_node_has_constant_parameters(node))
+        return kn_lower_reduction(lowering, node);
     kn_call call;
     unsigned axes;
     KN_TRY(kn_node_call(node, &lowering->scratch, &call));
     KN_TRY(kn_reduced_axes(&call, &axes));
-    if (axes != (1u << type->rank) - 4) /* all but the batch and the channels */
-        return KILN_OK;
     int64_t width = type->dims[type->rank - 1];
-    return add_pool(lowering, node, kn_whole_axis(kn_plane_of(type) / width), kn_whole_axis(width),
-                    "global average");
+    if (axes == (1u << type->rank) - 4) /* all but the batch and the channels */
+        KN_TRY(add_pool(lowering, node, kn_whole_axis(kn_plane_of(type) / width),
+                        kn_whole_axis(width), "global average"));
+    return lowering->lowered[node->id] ? KILN_OK : kn_lower_reduction(lowering, node);
 }

@@ -8,46 +8,64 @@ bool kn_spans_only_axis(const kn_type *part, const kn_type *whole, int axis) {
            (int64_t)kn_type_count(part) == whole->dims[axis];
 }
 
-bool kn_is_activation(const kn_node *node) {
-    switch (node->op->code) {
-    case KN_OP_RELU:
-    case KN_OP_LEAKY_RELU:
-    case KN_OP_CLIP:
-        return kn_node_has_constant_parameters(node);
-    case KN_OP_PRELU:
-        return kn_node_has_constant_parameters(node) &&
-               (kn_type_count(&node->inputs[1]->type) == 1 ||
-                kn_spans_only_axis(&node->inputs[1]->type, &node->inputs[0]->type, 1));
-    default:
-        return false;
-    }
+static kn_activation_kind kind_of(const kn_node *node) {
+    static const kn_activation_kind kinds[KN_OP_COUNT] = {
+        [KN_OP_ABS] = KN_ACTIVATION_ABS,
+        [KN_OP_CLIP] = KN_ACTIVATION_CLAMP,
+        [KN_OP_ERF] = KN_ACTIVATION_ERF,
+        [KN_OP_EXP] = KN_ACTIVATION_EXP,
+        [KN_OP_HARD_SIGMOID] = KN_ACTIVATION_HARD_SIGMOID,
+        [KN_OP_HARD_SWISH] = KN_ACTIVATION_HARD_SWISH,
+        [KN_OP_LEAKY_RELU] = KN_ACTIVATION_SLOPE,
+        [KN_OP_NEG] = KN_ACTIVATION_NEGATE,
+        [KN_OP_PRELU] = KN_ACTIVATION_SLOPE,
+        [KN_OP_RECIPROCAL] = KN_ACTIVATION_RECIPROCAL,
+        [KN_OP_RELU] = KN_ACTIVATION_CLAMP,
+        [KN_OP_SIGMOID] = KN_ACTIVATION_SIGMOID,
+        [KN_OP_SQRT] = KN_ACTIVATION_SQRT,
+        [KN_OP_TANH] = KN_ACTIVATION_TANH,
+    };
+    if (!kn_node_has_constant_parameters(node))
+        return KN_ACTIVATION_NONE;
+    if (node->op->code == KN_OP_GELU)
+        return node->attrs.approximate == KN_GELU_TANH ? KN_ACTIVATION_GELU_TANH
+                                                       : KN_ACTIVATION_GELU;
+    if (node->op->code != KN_OP_POW)
+        return kinds[node->op->code];
+    const kn_value *exponent = node->inputs[1];
+    if (kn_type_count(&exponent->type) != 1 || exponent->type.rank > node->inputs[0]->type.rank)
+        return KN_ACTIVATION_NONE;
+    double power = kn_load_real(exponent->type.dtype, exponent->constant->data, 0);
+    return power == 2 ? KN_ACTIVATION_SQUARE : power == 3 ? KN_ACTIVATION_CUBE : KN_ACTIVATION_NONE;
 }
 
-static float element_of(const kn_value *constant, size_t index) {
-    return (float)kn_load_real(KILN_FLOAT32, constant->constant->data, index);
+bool kn_is_activation(const kn_node *node, bool of_image) {
+    return kind_of(node) != KN_ACTIVATION_NONE &&
+           (node->op->code != KN_OP_PRELU || kn_type_count(&node->inputs[1]->type) == 1 ||
+            (of_image && kn_spans_only_axis(&node->inputs[1]->type, &node->inputs[0]->type, 1)));
 }
 
-kiln_status kn_make_activation(kn_lowering *lowering, const kn_node *node, int64_t channels,
-                               kn_activation *activation) {
+static kiln_status make_activation(kn_lowering *lowering, const kn_tail *tail, int64_t channels,
+                                   kn_activation *self) {
+    const kn_node *node = tail->activation;
     const kn_value *second = kn_node_input(node, 1), *third = kn_node_input(node, 2);
-    if (node->op->code == KN_OP_RELU || node->op->code == KN_OP_CLIP) {
-        float low = node->op->code == KN_OP_RELU ? 0 : -INFINITY;
-        *activation = (kn_activation){KN_ACTIVATION_CLAMP, second ? element_of(second, 0) : low,
-                                      third ? element_of(third, 0) : INFINITY};
-        return KILN_OK;
+    *self = (kn_activation){tail->spelling ? tail->spelling->curve : kind_of(node), 1.0f / 6, 0.5f};
+    if (self->kind == KN_ACTIVATION_CLAMP) {
+        self->low = second ? kn_float_at(second, 0) : node->op->code == KN_OP_RELU ? 0 : -INFINITY;
+        self->high = third ? kn_float_at(third, 0) : INFINITY;
+    } else if (self->kind == KN_ACTIVATION_HARD_SIGMOID) {
+        self->low = node->attrs.activation.alpha;
+        self->high = node->attrs.activation.beta;
+    } else if (self->kind == KN_ACTIVATION_SLOPE) {
+        self->slopes = kn_repeated_array(lowering, channels, second, node->attrs.activation.alpha);
+        return self->slopes ? KILN_OK : KILN_ERROR_MEMORY;
     }
-    float *slopes = kn_channel_array(lowering, channels, node->attrs.activation.alpha);
-    if (!slopes)
-        return KILN_ERROR_MEMORY;
-    for (size_t i = 0; second && i < (size_t)channels; i++)
-        slopes[i] = element_of(second, i % kn_type_count(&second->type));
-    *activation = (kn_activation){KN_ACTIVATION_SLOPE, .slopes = slopes};
     return KILN_OK;
 }
 
 static bool is_computed(const kn_lowering *lowering, const kn_value *value) {
     const kn_home *home = kn_home_of(lowering, value);
-    return value->constant || home->plain || home->image.slot;
+    return value->constant || home->plain || home->image.slot || home->view.slot;
 }
 
 /* Where both sides of a sum could take it, the one that runs later does, because only then is the
@@ -60,55 +78,81 @@ static const kn_value *residual_of(const kn_lowering *lowering, const kn_node *s
     return kn_type_equal(&other->type, &own->type) && is_computed(lowering, other) ? other : NULL;
 }
 
-kn_tail kn_find_tail(const kn_lowering *lowering, const kn_node *node, bool has_weights) {
-    kn_tail tail = {.result = node->outputs[0]};
-    const kn_node *next = kn_sole_reader(tail.result, lowering->uses);
-    if (next && next->op->code == KN_OP_BATCH_NORM && kn_node_has_constant_parameters(next) &&
-        has_weights && lowering->cpu->may_reorder) {
-        tail.norm = next;
+static bool can_fold(const kn_node *node, const kn_tail *tail, unsigned takes) {
+    kn_op_code code = node->op->code;
+    if (code == KN_OP_BATCH_NORM)
+        return takes & KN_TAKES_SCALES && tail->axis == 1 && kn_node_has_constant_parameters(node);
+    bool shifts = code == KN_OP_ADD || code == KN_OP_SUB;
+    bool scales = code == KN_OP_MUL || code == KN_OP_DIV;
+    if (!(shifts && takes & KN_TAKES_SHIFTS) && !(scales && takes & KN_TAKES_SCALES))
+        return false;
+    bool is_first = node->inputs[0] == tail->result;
+    const kn_value *other = node->inputs[is_first];
+    if ((!is_first && (code == KN_OP_SUB || code == KN_OP_DIV)) ||
+        !kn_fits_lines(other, &tail->result->type, 1u << tail->axis))
+        return false;
+    for (size_t i = 0, count = scales ? kn_type_count(&other->type) : 0; i < count; i++)
+        if (!isfinite(code == KN_OP_DIV ? 1 / kn_float_at(other, i) : kn_float_at(other, i)))
+            return false;
+    return true;
+}
+
+kn_tail kn_find_tail(const kn_lowering *lowering, const kn_node *head, int axis, unsigned takes) {
+    kn_tail tail = {head, .result = head->outputs[0], .axis = axis};
+    const kn_node *next = kn_next_node(lowering, tail.result);
+    for (int i = 0;
+         i < KN_MAX_FOLDS && lowering->cpu->may_reorder && next && can_fold(next, &tail, takes);
+         i++) {
+        tail.folds[i] = next;
         tail.result = next->outputs[0];
-        next = kn_sole_reader(tail.result, lowering->uses);
+        next = kn_next_node(lowering, tail.result);
     }
-    tail.residual = residual_of(lowering, next, tail.result);
+    tail.residual = takes & KN_TAKES_CHANNELS ? residual_of(lowering, next, tail.result) : NULL;
     if (tail.residual) {
         tail.sum = next;
         tail.result = next->outputs[0];
-        next = kn_sole_reader(tail.result, lowering->uses);
+        next = kn_next_node(lowering, tail.result);
     }
-    if (next && kn_is_activation(next)) {
+    tail.spelling = kn_curve_after(lowering, tail.result);
+    if (tail.spelling)
+        tail.activation = tail.spelling->last;
+    else if (next && kn_is_activation(next, takes & KN_TAKES_CHANNELS && axis == 1))
         tail.activation = next;
-        tail.result = next->outputs[0];
-    }
+    if (tail.activation)
+        tail.result = tail.activation->outputs[0];
     return tail;
 }
 
-kiln_status kn_claim_tail(kn_lowering *lowering, const kn_node *node, const kn_tail *tail,
+kiln_status kn_claim_tail(kn_lowering *lowering, const kn_tail *tail, int64_t channels,
                           kn_activation *activation) {
-    const kn_node *nodes[] = {node, tail->norm, tail->sum, tail->activation};
+    const kn_node *nodes[] = {tail->head, tail->sum, tail->spelling ? NULL : tail->activation};
     for (size_t i = 0; i < KN_COUNT_OF(nodes); i++)
         if (nodes[i])
             kn_claim(lowering, nodes[i]);
-    if (!tail->activation)
-        return KILN_OK;
-    return kn_make_activation(lowering, tail->activation, kn_channels_of(&tail->result->type),
-                              activation);
+    for (int i = 0; i < KN_MAX_FOLDS && tail->folds[i]; i++)
+        kn_claim(lowering, tail->folds[i]);
+    if (tail->spelling)
+        kn_claim_idiom(lowering, tail->spelling);
+    return tail->activation ? make_activation(lowering, tail, channels, activation) : KILN_OK;
 }
 
-kiln_status kn_open_outlet(kn_lowering *lowering, const kn_node *node, const kn_tail *tail,
-                           kn_place input, kn_outlet *outlet) {
+kiln_status kn_open_outlet(kn_lowering *lowering, const kn_tail *tail, kn_place input,
+                           kn_outlet *outlet) {
+    const unsigned axes = 1u << tail->axis;
     *outlet = (kn_outlet){0};
-    KN_TRY(kn_claim_tail(lowering, node, tail, &outlet->activation));
+    KN_TRY(kn_claim_tail(lowering, tail, kn_line_length(&tail->result->type, axes),
+                         &outlet->activation));
     if (tail->residual) {
-        KN_TRY(kn_read_image(lowering, tail->residual, &outlet->residual));
+        KN_TRY(kn_read_lines(lowering, tail->residual, axes, &outlet->residual));
         /* Writing over a residual that nothing else needs halves the memory traffic. */
         const kn_home *spent = kn_home_of(lowering, tail->residual);
         kn_home *home = kn_home_of(lowering, tail->result);
-        if (spent->owns_image && spent->reads_left == 0 && spent->image.slot != input.slot &&
-            !home->reserved.slot) {
+        if (tail->axis == 1 && spent->owns_image && spent->reads_left == 0 &&
+            spent->image.slot != input.slot && !home->reserved.slot) {
             home->image = outlet->output = spent->image;
             home->owns_image = true;
             return KILN_OK;
         }
     }
-    return kn_write_image(lowering, tail->result, &outlet->output);
+    return kn_write_lines(lowering, tail->result, axes, &outlet->output);
 }

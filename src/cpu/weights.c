@@ -3,29 +3,23 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/memory.h"
 #include "base/util.h"
 #include "ops/normalize.h"
 
-#define LARGEST_SHARED_CHUNK ((size_t)32 << 20)
-
-enum { SOURCE_COUNT = 6 }; /* weights, bias, and a normalisation's four */
-
-static float *allocate(kn_weight_store *store, size_t size) {
-    size = (size_t)kn_round_up((int64_t)size, KN_ALIGNMENT);
-    if (size > store->free_size) {
-        /* Chunks grow with the model, so that a small one stays small. */
-        size_t chunk_size = KN_MAX(size, KN_MIN(4 * store->total_size, LARGEST_SHARED_CHUNK));
-        char *chunk = kn_alloc_aligned(chunk_size);
-        if (!chunk || kn_arena_defer(&store->arena, kn_free, chunk) != KILN_OK)
-            return NULL;
-        store->free = chunk;
-        store->free_size = chunk_size;
+/* `affine`, followed by what a folded node does to the channel. */
+static kn_affine fold(kn_affine affine, const kn_call *call, size_t channel) {
+    kn_affine next = {1, 0};
+    kn_op_code code = call->op->code;
+    if (code == KN_OP_BATCH_NORM) {
+        next = kn_batch_norm_affine(call, channel);
+    } else {
+        const kn_operand *constant = &call->inputs[call->inputs[1].data != NULL];
+        double value = kn_load_real(KILN_FLOAT32, constant->data,
+                                    kn_type_count(&constant->type) == 1 ? 0 : channel);
+        next.scale = code == KN_OP_MUL ? value : code == KN_OP_DIV ? 1 / value : 1;
+        next.shift = code == KN_OP_ADD ? value : code == KN_OP_SUB ? -value : 0;
     }
-    store->free += size;
-    store->free_size -= size;
-    store->total_size += size;
-    return (float *)(void *)(store->free - size);
+    return (kn_affine){affine.scale * next.scale, affine.shift * next.scale + next.shift};
 }
 
 static kiln_status fold_factors(kn_packing *packing, kn_arena *scratch) {
@@ -34,63 +28,79 @@ static kiln_status fold_factors(kn_packing *packing, kn_arena *scratch) {
     float *biases = kn_arena_alloc(scratch, (size_t)filter->outputs, sizeof *biases);
     if (!scales || !biases)
         return KILN_ERROR_MEMORY;
-    kn_call norm;
-    if (filter->norm)
-        KN_TRY(kn_node_call(filter->norm, scratch, &norm));
+    kn_call folds[KN_MAX_FOLDS];
+    int fold_count = 0;
+    for (; fold_count < KN_MAX_FOLDS && filter->folds[fold_count]; fold_count++)
+        KN_TRY(kn_node_call(filter->folds[fold_count], scratch, &folds[fold_count]));
     size_t bias_count = kiln_tensor_count(filter->bias);
     for (size_t i = 0; i < (size_t)filter->outputs; i++) {
-        kn_affine affine = filter->norm ? kn_batch_norm_affine(&norm, i) : (kn_affine){1, 0};
+        kn_affine affine = {1, 0};
+        for (int j = 0; j < fold_count; j++)
+            affine = fold(affine, &folds[j], i);
         double bias =
             bias_count ? kn_load_real(filter->bias->type.dtype, filter->bias->data, i % bias_count)
                        : 0;
         scales[i] = (float)(filter->alpha * affine.scale);
         biases[i] = (float)(filter->beta * bias * affine.scale + affine.shift);
+        if (scales[i] != 1)
+            packing->scales = scales;
     }
-    packing->scales = filter->norm || filter->alpha != 1 ? scales : NULL;
     packing->biases = biases;
     return KILN_OK;
 }
 
-/* The key holds the sources' addresses, so the store keeps the sources alive: an address that was
- * freed could come back as another tensor. */
-static kiln_status remember(kn_weight_store *store, const char *key, kiln_tensor *const *sources,
-                            float *packed) {
-    for (int i = 0; i < SOURCE_COUNT; i++)
-        KN_TRY(kn_tensor_give(&store->arena, kiln_tensor_retain(sources[i])));
-    key = kn_arena_strdup(&store->arena, key);
-    return key ? kn_map_put(&store->blocks, &store->arena, key, packed) : KILN_ERROR_MEMORY;
+static kn_weight_key key_of(const kn_filter *filter, const kn_packed_form *form) {
+    kn_weight_key key = {.sources = {filter->weights, filter->bias}};
+    int length = snprintf(key.text, sizeof key.text,
+                          "%s %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %d %a %a", form->name,
+                          form->width, filter->groups, filter->taps, filter->spread,
+                          filter->transposed, filter->alpha, filter->beta);
+    for (int i = 0, count = 2; i < KN_MAX_FOLDS && filter->folds[i]; i++) {
+        const kn_node *node = filter->folds[i];
+        length += snprintf(key.text + length, sizeof key.text - (size_t)length, " %d %a",
+                           (int)node->op->code,
+                           node->op->code == KN_OP_BATCH_NORM ? node->attrs.epsilon : 0);
+        for (int j = 0; j < node->input_count; j++)
+            if (node->inputs[j]->constant)
+                key.sources[count++] = node->inputs[j]->constant;
+    }
+    return key;
 }
 
 kiln_status kn_pack_filter(kn_weight_store *store, const kn_kernels *kernels, kn_pool *pool,
                            const kn_filter *filter, const kn_packed_form *form,
                            const float **packed) {
-    kiln_tensor *sources[SOURCE_COUNT] = {filter->weights, filter->bias};
-    for (int i = 1; filter->norm && i < filter->norm->input_count; i++)
-        sources[1 + i] = filter->norm->inputs[i]->constant;
-    char key[384];
-    (void)snprintf(key, sizeof key,
-                   "%s %" PRId64 " %" PRId64 " %" PRId64 " %d %a %a %a %p %p %p %p %p %p",
-                   form->name, form->width, filter->groups, filter->taps, filter->transposed,
-                   filter->alpha, filter->beta, filter->norm ? filter->norm->attrs.epsilon : 0,
-                   (void *)sources[0], (void *)sources[1], (void *)sources[2], (void *)sources[3],
-                   (void *)sources[4], (void *)sources[5]);
-    *packed = kn_map_get(&store->blocks, key);
+    _Static_assert(KN_MAX_WEIGHT_SOURCES >= 2 + 4 * KN_MAX_FOLDS, "a batch norm has four");
+    kn_weight_key key = key_of(filter, form);
+    *packed = kn_store_find(store, &key);
     if (*packed)
         return KILN_OK;
 
     kn_packing packing = {filter, kernels, form->width, .context = form->context};
-    packing.packed = allocate(store, (size_t)form->floats * sizeof(float));
-    if (!packing.packed)
-        return KILN_ERROR_MEMORY;
     kn_arena scratch = {0};
     kiln_status status = fold_factors(&packing, &scratch);
+    if (status == KILN_OK)
+        status = kn_store_add(store, &key, (size_t)form->floats * sizeof(float), &packing.packed);
     if (status == KILN_OK)
         kn_pool_run(pool, form->tasks, form->pack, &packing);
     kn_arena_free(&scratch);
     KN_TRY(status);
     kn_tensor_evict(filter->weights);
     *packed = packing.packed;
-    return remember(store, key, sources, packing.packed);
+    return KILN_OK;
+}
+
+static void read_spread_slice(const kn_packing *packing, kn_range outputs, kn_range places,
+                              float *slice) {
+    const kn_filter *filter = packing->filter;
+    const int64_t channels = filter->outputs / filter->spread;
+    for (int64_t i = outputs.begin; i < outputs.end; i++, slice++) {
+        int64_t column = i % channels * filter->spread + i / channels;
+        for (int64_t k = places.begin; k < places.end; k++)
+            slice[(k - places.begin) * packing->width] =
+                (float)kn_load_real(filter->weights->type.dtype, filter->weights->data,
+                                    (size_t)(k * filter->outputs + column));
+    }
 }
 
 void kn_read_slice(const kn_packing *packing, kn_range outputs, kn_range places, float *slice) {
@@ -101,6 +111,10 @@ void kn_read_slice(const kn_packing *packing, kn_range outputs, kn_range places,
     const int64_t count = outputs.end - outputs.begin, length = places.end - places.begin;
     const int64_t depth = filter->inputs * filter->taps;
     const char *source = filter->weights->data;
+    if (filter->spread) {
+        read_spread_slice(packing, outputs, places, slice);
+        return;
+    }
     if (filter->transposed) {
         for (int64_t k = places.begin; k < places.end; k++, slice += width) {
             const char *row = source + (k * filter->outputs + outputs.begin) * size;

@@ -1,21 +1,14 @@
-/* Packed weights: made on first need, straight from the mapped file, and kept for the plan's life.
- */
+/* Packed weights: made on first need, straight from the mapped file, and kept in a store. */
 #ifndef KN_CPU_WEIGHTS_H
 #define KN_CPU_WEIGHTS_H
 
 #include "base/pool.h"
 #include "cpu/kernels/kernels.h"
+#include "cpu/store.h"
 #include "graph/graph.h"
 #include "ops/window.h"
 
-/* Blocks are cut one after another from large chunks, in the order in which layers run. So small
- * layers share huge pages, and a prefetch that runs off one layer's end lands in the next. */
-typedef struct kn_weight_store {
-    kn_arena arena;
-    kn_map blocks;
-    char *free;
-    size_t free_size, total_size;
-} kn_weight_store;
+#define KN_MAX_FOLDS 4
 
 /* The weights of a convolution or dense layer, as the graph holds them: float32 or float16. */
 typedef struct kn_filter {
@@ -23,9 +16,13 @@ typedef struct kn_filter {
     int64_t outputs, taps, groups;
     int64_t inputs; /* of one group */
     bool transposed;
-    kiln_tensor *bias;   /* one value for each output, or one for all; may be NULL */
-    float alpha, beta;   /* factors of the weights and of the bias */
-    const kn_node *norm; /* a batch normalisation to fold in, or NULL */
+    kiln_tensor *bias; /* one value for each output, or one for all; may be NULL */
+    float alpha, beta; /* factors of the weights and of the bias */
+    /* Up to a NULL, what to fold in: batch normalisations, and arithmetic with one constant. */
+    const kn_node *folds[KN_MAX_FOLDS];
+    /* If not 0, the weights are a ConvTranspose's, with so many taps: [inputs][channels][taps].
+     * They are `transposed`, and the outputs count the channels of one tap after another. */
+    int64_t spread;
 } kn_filter;
 
 /* What a packing task works from. */

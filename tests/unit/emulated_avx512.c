@@ -1,6 +1,7 @@
 /* The AVX-512 kernels' own source over lane-by-lane stand-ins for the intrinsics that it uses, so
  * that every machine tests their tile shapes, edges and masks. Neither qemu nor SIMDe 0.7 has
  * masked AVX-512 loads and stores. */
+#include <math.h>
 #include <stdint.h>
 
 #include "kernel_sets.h"
@@ -36,6 +37,10 @@ typedef float loose_lanes __attribute__((vector_size(64), aligned(4)));
 #define _mm512_storeu_ps(target, value) (*(loose_lanes *)(target) = (value))
 /* Rounded twice, which the kernels allow, because a fused one in software is slow. */
 #define _mm512_fmadd_ps(a, b, c) ((a) * (b) + (c))
+
+static lanes _mm512_sqrt_ps(lanes a) {
+    RETURN_LANES(sqrtf(a[i]));
+}
 
 static lanes _mm512_min_ps(lanes a, lanes b) {
     RETURN_LANES(a[i] < b[i] ? a[i] : b[i]);

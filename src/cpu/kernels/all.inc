@@ -2,15 +2,18 @@
 #include "cpu/kernels/accumulate.inc"
 #include "cpu/kernels/sink.inc"
 
+#include "cpu/kernels/curves.inc"
 #include "cpu/kernels/half.inc"
+#include "cpu/kernels/transpose.inc"
 
+#include "cpu/kernels/blend.inc"
 #include "cpu/kernels/depthwise.inc"
+#include "cpu/kernels/lines.inc"
 #include "cpu/kernels/map.inc"
 #include "cpu/kernels/peak.inc"
 #include "cpu/kernels/pooling.inc"
 #include "cpu/kernels/product.inc"
 #include "cpu/kernels/sparse.inc"
-#include "cpu/kernels/transpose.inc"
 #include "cpu/kernels/winograd.inc"
 
 const kn_kernels KERNELS = {
@@ -26,9 +29,14 @@ const kn_kernels KERNELS = {
     .depthwise_1 = depthwise_1_stride_1,
     .depthwise_3 = {depthwise_3_stride_1, depthwise_3_stride_2},
     .depthwise_5 = {depthwise_5_stride_1, depthwise_5_stride_2},
+    .depthwise_7 = depthwise_7_stride_1,
     .grouped_3 = {GROUPED_KERNELS(4), GROUPED_KERNELS(8), GROUPED_KERNELS(16)},
     .winograd = {FOR_EACH_WINOGRAD_FORM(WINOGRAD_FORM)},
     .map = map,
+    .softmax = softmax,
+    .normalize = normalize,
+    .reduce = reduce,
+    .blend = blend,
     .max_pool = max_pool,
     .average_pool = average_pool,
     .transpose = transpose,

@@ -57,6 +57,10 @@ INLINE vec vec_fma(vec a, vec b, vec c) {
     return _mm256_fmadd_ps(a, b, c);
 }
 
+INLINE vec vec_sqrt(vec x) {
+    return _mm256_sqrt_ps(x);
+}
+
 INLINE vec vec_raise(vec x, vec low) {
     return _mm256_max_ps(low, x);
 }

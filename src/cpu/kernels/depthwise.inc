@@ -25,7 +25,7 @@ INLINE void depthwise_vector(const kn_depthwise *job, int width, int stride, int
     const float *const *inputs = job->inputs;
     for (int64_t row = job->filter_rows; row > 0; row--, inputs += span) {
         for (int member = 0; member < group; member++) {
-            vec taps[5];
+            vec taps[7];
             UNROLL
             for (int64_t t = 0; t < width; t++)
                 taps[t] = vec_load(weights + (t * group + member) * LANES);
@@ -53,6 +53,7 @@ INLINE void depthwise(const kn_depthwise *job, int width, int stride, int group)
     if (group < LANES && channel < job->channels)
         depthwise_vector(job, width, stride, group, weights, channel,
                          (job->channels - channel) % LANES);
+    finish_sink(&job->sink, job->pixels, job->channels);
 }
 
 #define DEPTHWISE_KERNEL(width, stride)                                                            \
@@ -65,6 +66,7 @@ DEPTHWISE_KERNEL(3, 1)
 DEPTHWISE_KERNEL(3, 2)
 DEPTHWISE_KERNEL(5, 1)
 DEPTHWISE_KERNEL(5, 2)
+DEPTHWISE_KERNEL(7, 1)
 
 #define GROUPED_KERNEL(group, stride)                                                              \
     static void grouped_##group##_stride_##stride(const kn_depthwise *job) {                       \

@@ -1,4 +1,5 @@
 /* The kernels for any processor, in the compiler's portable vectors. */
+#include <math.h>
 #include <string.h>
 
 #include "cpu/kernels/vector.h"
@@ -50,6 +51,10 @@ INLINE vec vec_fma(vec a, vec b, vec c) {
 
 INLINE vec choose(lane_mask mask, vec a, vec b) {
     return (vec)((mask & (lane_mask)a) | (~mask & (lane_mask)b));
+}
+
+INLINE vec vec_sqrt(vec x) {
+    return (vec){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])};
 }
 
 INLINE vec vec_raise(vec x, vec low) {

@@ -21,7 +21,26 @@ typedef enum kn_activation_kind {
     KN_ACTIVATION_NONE,
     KN_ACTIVATION_CLAMP, /* to [low, high] */
     KN_ACTIVATION_SLOPE, /* negative values are multiplied by their channel's slope */
+    /* The rest are curves. The first two clamp x * low + high to [0, 1]. */
+    KN_ACTIVATION_HARD_SIGMOID,
+    KN_ACTIVATION_HARD_SWISH,
+    KN_ACTIVATION_SIGMOID,
+    KN_ACTIVATION_SILU,
+    KN_ACTIVATION_GELU,
+    KN_ACTIVATION_GELU_TANH,
+    KN_ACTIVATION_TANH,
+    KN_ACTIVATION_ERF,
+    KN_ACTIVATION_EXP,
+    KN_ACTIVATION_SQRT,
+    KN_ACTIVATION_RECIPROCAL,
+    KN_ACTIVATION_SQUARE,
+    KN_ACTIVATION_CUBE,
+    KN_ACTIVATION_ABS,
+    KN_ACTIVATION_NEGATE,
 } kn_activation_kind;
+
+#define KN_FIRST_CURVE KN_ACTIVATION_HARD_SIGMOID
+#define KN_LAST_CURVE KN_ACTIVATION_NEGATE
 
 typedef struct kn_activation {
     kn_activation_kind kind;
@@ -140,11 +159,10 @@ typedef enum kn_map_kind {
     KN_MAP_SUBTRACT,
     KN_MAP_MULTIPLY,
     KN_MAP_DIVIDE,
-    KN_MAP_SIGMOID,
+    KN_MAP_MAX,
+    KN_MAP_MIN,
     KN_MAP_ROUND_TO_HALF,
-    KN_MAP_AFFINE,       /* a * b + c */
-    KN_MAP_HARD_SIGMOID, /* a * b + c, clamped to [0, 1] */
-    KN_MAP_HARD_SWISH,   /* a times that */
+    KN_MAP_AFFINE, /* a * b + c */
 } kn_map_kind;
 
 /* A function of up to three operands, element by element. An operand with a stride of 0 is the
@@ -155,7 +173,45 @@ typedef struct kn_element_map {
     int64_t strides[3];
     int64_t pixels, channels;
     kn_sink sink;
+    unsigned splats; /* a bit for each of the first two that has one value for all channels */
 } kn_element_map;
+
+#define KN_SOFTMAX_MASKS 2
+
+/* The softmax of each line of input * scale + masks. The output may be the input. */
+typedef struct kn_softmax {
+    const float *input;
+    float *output;
+    int64_t input_stride, output_stride, lines, length;
+    float scale;
+    const float *masks[KN_SOFTMAX_MASKS]; /* each may be NULL */
+    int64_t mask_strides[KN_SOFTMAX_MASKS];
+    bool is_log;
+    bool clears_nans; /* a line that would be all NaN is all 0 */
+} kn_softmax;
+
+/* Each line is brought to a mean of 0 and a variance of 1, and then scaled and shifted. */
+typedef struct kn_normalization {
+    const float *input;
+    float *output;
+    int64_t input_stride, output_stride, lines, length;
+    const float *scales, *shifts; /* for each place in a line, unless `by_line` */
+    bool by_line;
+    float epsilon;
+} kn_normalization;
+
+typedef enum kn_reduction { KN_REDUCE_SUM, KN_REDUCE_MAX, KN_REDUCE_MIN } kn_reduction;
+
+/* Each output pixel is a weighted sum of input pixels. A weight of 0, but for the first, ends a
+ * pixel's list. */
+typedef struct kn_blend {
+    const float *input;
+    const int64_t *offsets; /* [pixels][taps], in floats from `input` */
+    const float *weights;   /* likewise */
+    int64_t pixels, taps, channels;
+    float *output;
+    int64_t output_stride;
+} kn_blend;
 
 /* One output pixel from a grid of input pixels. */
 typedef struct kn_pooling {
@@ -237,10 +293,15 @@ typedef struct kn_kernels {
     void (*sum_rows)(const kn_row_sum *job);
     /* Width 1 and stride 1 serves any filter, with each tap as a row of its own. */
     kn_depthwise_kernel *depthwise_1, *depthwise_3[2], *depthwise_5[2]; /* by stride - 1 */
+    kn_depthwise_kernel *depthwise_7;                                   /* at stride 1 */
     /* Width 3, for groups of 4, 8 and 16 channels in and out, up to the vector's width. */
     kn_depthwise_kernel *grouped_3[3][2];
     kn_winograd_form winograd[KN_WINOGRAD_FORMS];
     void (*map)(const kn_element_map *job);
+    void (*softmax)(const kn_softmax *job);
+    void (*normalize)(const kn_normalization *job);
+    double (*reduce)(kn_reduction kind, const float *input, int64_t length);
+    void (*blend)(const kn_blend *job);
     void (*max_pool)(const kn_pooling *job);
     void (*average_pool)(const kn_pooling *job, float divisor);
     /* target[column][row] = source[row][column]; `source` need not be aligned even to a float. */

@@ -49,6 +49,10 @@ INLINE vec vec_fma(vec a, vec b, vec c) {
     return vfmaq_f32(c, a, b);
 }
 
+INLINE vec vec_sqrt(vec x) {
+    return vsqrtq_f32(x);
+}
+
 INLINE vec vec_raise(vec x, vec low) {
     return vmaxq_f32(x, low);
 }

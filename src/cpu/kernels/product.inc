@@ -95,6 +95,7 @@ INLINE void product(const kn_product *job, int rows, int vectors, bool is_half) 
         }
         drain(sums, rows, vectors, &job->sink, column, rows, job->columns - column);
     }
+    finish_sink(&job->sink, rows, job->columns);
 }
 
 /* Shapes that the instruction set has no registers for compile to nothing, and are never called. */

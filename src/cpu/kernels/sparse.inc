@@ -69,6 +69,8 @@ INLINE void sparse_band(const kn_sparse_product *job, int vectors) {
         }
         partial += (int64_t)vectors * LANES;
     }
+    if (job->sink)
+        finish_sink(job->sink, rows, (int64_t)vectors * LANES);
 }
 
 static void sparse_product(const kn_sparse_product *job) {

@@ -9,6 +9,7 @@
  *   vec_splat, vec_load, vec_store
  *   vec_load_part, vec_store_part   the first 1 to LANES - 1 lanes; the others load as zero
  *   vec_fma(a, b, c)        a * b + c
+ *   vec_sqrt
  *   vec_raise(x, low)       x < low ? low : x, so a NaN in x stays
  *   vec_lower(x, high)      x > high ? high : x
  *   vec_max(a, b)           the larger, or NaN if either is

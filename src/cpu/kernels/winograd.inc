@@ -126,6 +126,7 @@ INLINE void write_line(line_form form, bool pools, const float *sums, int64_t st
         }
         drain(result, length, 1, &sink, c, pixels, count - c);
     }
+    finish_sink(&sink, pixels < length ? pixels : length, count);
 }
 
 INLINE void winograd_output(line_form down, line_form across, const kn_winograd_output *job) {

@@ -1,0 +1,250 @@
+/* Operators that only move elements. Most move none: their result is another view of their input,
+ * which is copied if and when a reader cannot take its strides. */
+#include "cpu/lowering.h"
+#include "ops/rules.h"
+#include "ops/slice.h"
+
+/* The view of a value that is about to share its memory. */
+static kiln_status share(kn_lowering *lowering, const kn_value *value, kn_view *view) {
+    kn_home_of(lowering, value)->owns_image = false;
+    return kn_read_view(lowering, value, view);
+}
+
+static kiln_status give(kn_lowering *lowering, const kn_node *node, const kn_view *view) {
+    kn_set_view(lowering, node->outputs[0], view);
+    kn_claim(lowering, node);
+    return KILN_OK;
+}
+
+static int axis_of(int64_t axis, const kn_type *type) {
+    return (int)(axis < 0 ? axis + type->rank : axis);
+}
+
+/* False if no strides give the elements of `from` the shape `to`. */
+static bool reshape(const kn_type *from, const kn_type *to, kn_view *view) {
+    const kn_view old = *view;
+    int source = from->rank;
+    int64_t left = 1, stride = 1; /* of a run of evenly spaced elements */
+    for (int axis = to->rank; axis-- > 0;) {
+        while (left % to->dims[axis] != 0) {
+            if (from->dims[--source] == 1)
+                continue;
+            if (left == 1)
+                stride = old.strides[source];
+            else if (old.strides[source] != stride * left)
+                return false;
+            left *= from->dims[source];
+        }
+        view->strides[axis] = stride;
+        stride *= to->dims[axis];
+        left /= to->dims[axis];
+    }
+    return true;
+}
+
+kiln_status kn_lower_view(kn_lowering *lowering, const kn_node *node) {
+    const kn_value *x = node->inputs[0], *y = node->outputs[0];
+    kn_view view;
+    KN_TRY(share(lowering, x, &view));
+    if (!kn_home_of(lowering, x)->plain && y->type.dtype == KILN_FLOAT32 &&
+        reshape(&x->type, &y->type, &view))
+        return give(lowering, node, &view);
+    kn_claim(lowering, node);
+    return kn_read_plain(lowering, x, &kn_home_of(lowering, y)->plain);
+}
+
+int kn_transposed_axis(const kn_node *transpose, int axis) {
+    const kn_type *type = &transpose->inputs[0]->type;
+    const kn_ints *perm = &transpose->attrs.perm;
+    return perm->count ? axis_of(perm->at[axis], type) : type->rank - 1 - axis;
+}
+
+kiln_status kn_lower_transpose(kn_lowering *lowering, const kn_node *node) {
+    kn_view from;
+    KN_TRY(share(lowering, node->inputs[0], &from));
+    kn_view view = from;
+    for (int axis = 0; axis < node->outputs[0]->type.rank; axis++)
+        view.strides[axis] = from.strides[kn_transposed_axis(node, axis)];
+    return give(lowering, node, &view);
+}
+
+kn_view kn_broadcast_view(const kn_view *view, const kn_type *from, const kn_type *to) {
+    kn_view wide = {view->slot, view->offset};
+    for (int axis = 0; axis < from->rank; axis++)
+        wide.strides[axis + to->rank - from->rank] = from->dims[axis] > 1 ? view->strides[axis] : 0;
+    return wide;
+}
+
+kiln_status kn_lower_expand(kn_lowering *lowering, const kn_node *node) {
+    if (!kn_node_has_constant_parameters(node))
+        return KILN_OK;
+    kn_view view;
+    KN_TRY(share(lowering, node->inputs[0], &view));
+    view = kn_broadcast_view(&view, &node->inputs[0]->type, &node->outputs[0]->type);
+    return give(lowering, node, &view);
+}
+
+kiln_status kn_lower_slice(kn_lowering *lowering, const kn_node *node) {
+    if (!kn_node_has_constant_parameters(node))
+        return KILN_OK;
+    kn_call call;
+    kn_slice slice;
+    kn_view view;
+    KN_TRY(kn_node_call(node, &lowering->scratch, &call));
+    KN_TRY(kn_slice_resolve(&call, &slice));
+    KN_TRY(share(lowering, node->inputs[0], &view));
+    for (int axis = 0; axis < slice.type.rank; axis++) {
+        view.offset += slice.starts[axis] * view.strides[axis];
+        view.strides[axis] *= slice.type.dims[axis] > 1 ? slice.steps[axis] : 1;
+    }
+    return give(lowering, node, &view);
+}
+
+kiln_status kn_lower_split(kn_lowering *lowering, const kn_node *node) {
+    for (int i = 0; i < node->output_count; i++)
+        if (kn_type_count(&node->outputs[i]->type) == 0)
+            return KILN_OK;
+    if (!kn_node_has_constant_parameters(node))
+        return KILN_OK;
+    kn_view view;
+    KN_TRY(share(lowering, node->inputs[0], &view));
+    int axis = axis_of(node->attrs.split.axis, &node->inputs[0]->type);
+    for (int i = 0; i < node->output_count; i++) {
+        kn_set_view(lowering, node->outputs[i], &view);
+        view.offset += node->outputs[i]->type.dims[axis] * view.strides[axis];
+    }
+    kn_claim(lowering, node);
+    return KILN_OK;
+}
+
+/* One constant index. The reference kernel reports one that is out of range. */
+kiln_status kn_lower_gather(kn_lowering *lowering, const kn_node *node) {
+    const kn_value *x = node->inputs[0], *indices = node->inputs[1];
+    if (!indices->constant || kn_type_count(&indices->type) != 1)
+        return KILN_OK;
+    int axis = axis_of(node->attrs.axis, &x->type);
+    int64_t index = kn_load_int(indices->type.dtype, indices->constant->data, 0);
+    if (index < -x->type.dims[axis] || index >= x->type.dims[axis])
+        return KILN_OK;
+    kn_view view;
+    KN_TRY(share(lowering, x, &view));
+    view.offset += (index < 0 ? index + x->type.dims[axis] : index) * view.strides[axis];
+    kn_type part = x->type;
+    part.dims[axis] = 1;
+    return reshape(&part, &node->outputs[0]->type, &view) ? give(lowering, node, &view) : KILN_OK;
+}
+
+/* Room for the result, as an image if `like` is one. */
+static kiln_status write_like(kn_lowering *lowering, const kn_value *result, const kn_value *like,
+                              kn_view *view) {
+    if (kn_home_of(lowering, like)->image.slot)
+        KN_TRY(kn_write_image(lowering, result, &(kn_place){0}));
+    else
+        KN_TRY(kn_write_plain(lowering, result, &view->slot));
+    return kn_read_view(lowering, result, view);
+}
+
+kiln_status kn_lower_any_concat(kn_lowering *lowering, const kn_node *node) {
+    kn_view to, from;
+    KN_TRY(write_like(lowering, node->outputs[0], node->inputs[0], &to));
+    int axis = axis_of(node->attrs.axis, &node->outputs[0]->type);
+    for (int i = 0; i < node->input_count; i++) {
+        const kn_type *type = &node->inputs[i]->type;
+        KN_TRY(kn_read_view(lowering, node->inputs[i], &from));
+        KN_TRY(kn_add_copy(lowering, node->name, "copy", type, &from, &to));
+        to.offset += type->dims[axis] * to.strides[axis];
+    }
+    kn_claim(lowering, node);
+    return KILN_OK;
+}
+
+kiln_status kn_lower_depth_to_space(kn_lowering *lowering, const kn_node *node) {
+    const int64_t *x = node->inputs[0]->type.dims, size = node->attrs.blocks.size;
+    const int64_t channels = node->outputs[0]->type.dims[1];
+    kn_view from, to;
+    KN_TRY(kn_read_view(lowering, node->inputs[0], &from));
+    KN_TRY(write_like(lowering, node->outputs[0], node->inputs[0], &to));
+    bool depth_first = node->attrs.blocks.mode == KN_BLOCKS_DCR;
+    const int64_t *f = from.strides, *t = to.strides, column = f[1] * (depth_first ? channels : 1);
+    kn_type blocks = {KILN_FLOAT32, 6, {x[0], channels, x[2], size, x[3], size}};
+    kn_view source = {
+        from.slot,
+        from.offset,
+        {f[0], f[1] * (depth_first ? 1 : size * size), f[2], size * column, f[3], column}};
+    kn_view target = {to.slot, to.offset, {t[0], t[1], size * t[2], t[2], size * t[3], t[3]}};
+    kn_claim(lowering, node);
+    return kn_add_copy(lowering, node->name, "copy", &blocks, &source, &target);
+}
+
+/* Whether every margin is one copy of a part of the input. */
+static bool has_simple_margins(const kn_node *node, const kn_padding *padding) {
+    const kn_type *x = &node->inputs[0]->type;
+    int64_t mode = node->attrs.mode;
+    for (int axis = 0; axis < x->rank; axis++) {
+        int64_t widest = KN_MAX(padding->before[axis], padding->after[axis]);
+        if (padding->before[axis] < 0 || padding->after[axis] < 0 ||
+            ((mode == KN_PAD_MODE_REFLECT || mode == KN_PAD_MODE_WRAP) && widest >= x->dims[axis]))
+            return false;
+    }
+    return true;
+}
+
+/* Fills `count` places from `first` on, along `axis` of the part that is written so far. */
+static kiln_status add_margin(kn_lowering *lowering, const kn_node *node, kn_type part, kn_view to,
+                              int axis, int64_t first, int64_t count) {
+    const int64_t size = part.dims[axis], stride = to.strides[axis];
+    const int64_t edge = first < 0 ? 0 : size - 1;
+    kn_view from = to;
+    if (count == 0)
+        return KILN_OK;
+    if (node->attrs.mode == KN_PAD_MODE_CONSTANT) {
+        const kn_value *given = kn_node_input(node, 2);
+        kn_slot filler = {KN_SLOT_CONSTANT, sizeof(float),
+                          .constant =
+                              kn_channel_array(lowering, 1, given ? kn_float_at(given, 0) : 0)};
+        from = (kn_view){0};
+        KN_TRY(filler.constant ? kn_program_add_slot(lowering->program, filler, &from.slot)
+                               : KILN_ERROR_MEMORY);
+    } else if (node->attrs.mode == KN_PAD_MODE_EDGE) {
+        from.offset += edge * stride;
+        from.strides[axis] = 0;
+    } else if (node->attrs.mode == KN_PAD_MODE_REFLECT) {
+        from.offset += (2 * edge - first) * stride;
+        from.strides[axis] = -stride;
+    } else {
+        from.offset += (first < 0 ? first + size : 0) * stride;
+    }
+    to.offset += first * stride;
+    part.dims[axis] = count;
+    return kn_add_copy(lowering, node->name, "pad", &part, &from, &to);
+}
+
+kiln_status kn_lower_pad(kn_lowering *lowering, const kn_node *node) {
+    if (!kn_node_has_constant_parameters(node))
+        return KILN_OK;
+    const kn_value *x = node->inputs[0];
+    kn_call call;
+    kn_padding padding;
+    KN_TRY(kn_node_call(node, &lowering->scratch, &call));
+    KN_TRY(kn_padding_resolve(&call, &padding));
+    if (!has_simple_margins(node, &padding))
+        return KILN_OK;
+    if (kn_type_equal(&x->type, &node->outputs[0]->type))
+        return kn_lower_view(lowering, node);
+    kn_view from, to;
+    kn_type part = x->type;
+    KN_TRY(kn_read_view(lowering, x, &from));
+    KN_TRY(write_like(lowering, node->outputs[0], x, &to));
+    for (int axis = 0; axis < part.rank; axis++)
+        to.offset += padding.before[axis] * to.strides[axis];
+    KN_TRY(kn_add_copy(lowering, node->name, "pad", &part, &from, &to));
+    for (int axis = part.rank; axis-- > 0;) {
+        int64_t before = padding.before[axis], after = padding.after[axis];
+        KN_TRY(add_margin(lowering, node, part, to, axis, -before, before));
+        KN_TRY(add_margin(lowering, node, part, to, axis, part.dims[axis], after));
+        to.offset -= before * to.strides[axis];
+        part.dims[axis] += before + after;
+    }
+    kn_claim(lowering, node);
+    return KILN_OK;
+}
