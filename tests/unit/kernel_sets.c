@@ -98,11 +98,88 @@ kn_value *add_batch_norm(sketch *self, kn_value *x) {
     return add_node(self, &kn_op_batch_norm, NULL, inputs, 5);
 }
 
+kn_value *add_number(sketch *self, double value) {
+    return add_tensor(self, tensor_of(KILN_FLOAT32, "", value));
+}
+
+kn_value *add_ints(sketch *self, const int64_t *values, int count) {
+    kiln_tensor *tensor;
+    assert_ok(kn_tensor_from(&(kn_type){KILN_INT64, 1, {count}}, values, &tensor));
+    return add_tensor(self, tensor);
+}
+
+kn_value *add_reshape(sketch *self, kn_value *x, kn_type type) {
+    return APPLY(self, reshape, NULL, x, add_ints(self, type.dims, type.rank));
+}
+
+kn_value *add_transpose(sketch *self, kn_value *x, kn_ints perm) {
+    return APPLY(self, transpose, &(kn_attrs){.perm = perm}, x);
+}
+
+kn_value *add_shuffled_input(sketch *self, kn_type type) {
+    if (type.rank < 2 || pick(self, 0, 2) == 0)
+        return add_input(self, type);
+    kn_ints perm = {type.rank};
+    for (int i = 0; i < type.rank; i++) {
+        int64_t j = pick(self, 0, i);
+        perm.at[i] = perm.at[j];
+        perm.at[j] = i;
+    }
+    kn_type stored = type;
+    for (int i = 0; i < type.rank; i++)
+        stored.dims[perm.at[i]] = type.dims[i];
+    return add_transpose(self, add_input(self, stored), perm);
+}
+
+kn_value *add_spelled_curve(sketch *self, kn_value *x, int64_t which) {
+    kn_value *half = add_number(self, 0.5), *one = add_number(self, 1), *six = add_number(self, 6);
+    kn_value *inner;
+    if (which == 0)
+        return APPLY(self, mul, NULL, x, APPLY(self, sigmoid, NULL, x));
+    if (which == 1) {
+        kn_attrs attrs = {.activation = {1.0f / 6, 0.5f}};
+        return APPLY(self, mul, NULL, APPLY(self, hard_sigmoid, &attrs, x), x);
+    }
+    if (which == 2) {
+        inner = APPLY(self, add, NULL, x, add_number(self, 3));
+        inner = APPLY(self, clip, NULL, inner, add_number(self, 0), six);
+        return APPLY(self, div, NULL, APPLY(self, mul, NULL, x, inner), six);
+    }
+    if (which <= 4) {
+        inner = APPLY(self, erf, NULL, APPLY(self, div, NULL, x, add_number(self, sqrt(2))));
+    } else {
+        inner = which == 5 ? APPLY(self, pow, NULL, x, add_number(self, 3))
+                           : APPLY(self, mul, NULL, x, APPLY(self, mul, NULL, x, x));
+        inner = APPLY(self, mul, NULL, add_number(self, 0.044715), inner);
+        inner = APPLY(self, add, NULL, x, inner);
+        inner =
+            APPLY(self, tanh, NULL, APPLY(self, mul, NULL, inner, add_number(self, 0.79788456)));
+    }
+    inner = APPLY(self, add, NULL, inner, one);
+    return which % 2 ? APPLY(self, mul, NULL, APPLY(self, mul, NULL, x, inner), half)
+                     : APPLY(self, mul, NULL, x, APPLY(self, mul, NULL, half, inner));
+}
+
+kn_value *add_spelled_norm(sketch *self, kn_value *x, int axis) {
+    kn_attrs keep = {.reduce.keep_dims = 1};
+    kn_value *axes = INTS(self, axis);
+    kn_value *d = APPLY(self, sub, NULL, x, APPLY(self, reduce_mean, &keep, x, axes));
+    kn_value *y = pick(self, 0, 1) ? APPLY(self, mul, NULL, d, d)
+                                   : APPLY(self, pow, NULL, d, add_number(self, 2));
+    y = APPLY(self, reduce_mean, &keep, y, axes);
+    y = APPLY(self, sqrt, NULL, APPLY(self, add, NULL, y, add_number(self, 0.01)));
+    y = APPLY(self, div, NULL, d, y);
+    kn_type line = {KILN_FLOAT32, x->type.rank - axis, {x->type.dims[axis], 1, 1, 1}};
+    if (pick(self, 0, 3))
+        y = APPLY(self, mul, NULL, add_noise(self, line, 0.5f, 1), y);
+    return pick(self, 0, 3) ? APPLY(self, add, NULL, y, add_noise(self, line, 0.5f, 0)) : y;
+}
+
 kn_value *add_any_activation(sketch *self, kn_value *x) {
     kn_type slopes = x->type;
     for (int axis = 0; axis < slopes.rank; axis++)
         slopes.dims[axis] = axis == 1 ? slopes.dims[axis] : 1;
-    switch (pick(self, 0, 8)) {
+    switch (pick(self, 0, 10)) {
     case 0:
         return APPLY(self, relu, NULL, x);
     case 1: {
@@ -119,6 +196,10 @@ kn_value *add_any_activation(sketch *self, kn_value *x) {
         return APPLY(self, hard_sigmoid, NULL, x);
     case 6:
         return APPLY(self, sigmoid, NULL, x);
+    case 7:
+        return APPLY(self, gelu, &(kn_attrs){.approximate = pick(self, 0, 1)}, x);
+    case 8:
+        return add_spelled_curve(self, x, pick(self, 0, 1));
     default:
         return x;
     }

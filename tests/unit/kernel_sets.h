@@ -9,7 +9,7 @@
 
 extern const kn_kernels emulated_avx512_kernels;
 
-#define MOST_INPUTS 4
+#define MOST_INPUTS 6
 
 /* A graph under construction, with a tensor for each input. */
 typedef struct sketch {
@@ -53,6 +53,19 @@ kn_value *add_weights(sketch *self, kn_type type, int64_t depth);
 kn_value *add_conv(sketch *self, kn_value *x, int64_t outputs, int64_t kernel_h, int64_t kernel_w,
                    kn_window_attrs window);
 kn_value *add_batch_norm(sketch *self, kn_value *x);
+kn_value *add_number(sketch *self, double value);
+kn_value *add_ints(sketch *self, const int64_t *values, int count);
+#define INTS(self, ...)                                                                            \
+    add_ints(self, (const int64_t[]){__VA_ARGS__}, KN_COUNT_OF(((const int64_t[]){__VA_ARGS__})))
+kn_value *add_reshape(sketch *self, kn_value *x, kn_type type);
+kn_value *add_transpose(sketch *self, kn_value *x, kn_ints perm);
+/* An input of that type whose axes lie in memory in any order. */
+kn_value *add_shuffled_input(sketch *self, kn_type type);
+/* GELU, SiLU or HardSwish, in one of the ways in which exporters spell them. */
+#define SPELLED_CURVES 7
+kn_value *add_spelled_curve(sketch *self, kn_value *x, int64_t which);
+/* A layer normalisation along one axis, in primitive operators. */
+kn_value *add_spelled_norm(sketch *self, kn_value *x, int axis);
 /* One of the activations, or none. */
 kn_value *add_any_activation(sketch *self, kn_value *x);
 

@@ -51,10 +51,65 @@ static kn_value *add_round_trip(sketch *s, kn_value *x) {
     return APPLY(s, reshape, NULL, APPLY(s, reshape, NULL, flat, shape), add_tensor(s, dims));
 }
 
+static kn_value *add_channels_last_layer(sketch *s, kn_value *x) {
+    int64_t channels = x->type.dims[1];
+    kn_value *y = add_transpose(s, x, (kn_ints){4, {0, 2, 3, 1}});
+    if (pick(s, 0, 1))
+        y = add_spelled_norm(s, y, 3);
+    y = APPLY(s, matmul, NULL, y, add_weights(s, FLOATS(channels, channels), channels));
+    y = APPLY(s, add, NULL, add_noise(s, FLOATS(channels), 0.5f, 0), y);
+    return add_transpose(s, y, (kn_ints){4, {0, 3, 1, 2}});
+}
+
+/* The two parts of an axis, the other way round. */
+static kn_value *add_roll(sketch *s, kn_value *x) {
+    int64_t axis = pick(s, 1, 3), cut = x->type.dims[axis] / 2;
+    kn_value *head = APPLY(s, slice, NULL, x, INTS(s, 0), INTS(s, cut), INTS(s, axis));
+    kn_value *rest = APPLY(s, slice, NULL, x, INTS(s, cut), INTS(s, INT32_MAX), INTS(s, axis));
+    return APPLY(s, concat, &(kn_attrs){.axis = axis}, rest, head);
+}
+
+static kn_value *add_attention(growth *g, kn_value *x) {
+    sketch *s = &g->s;
+    kn_value *keys = APPLY(s, tanh, NULL, pick_partner(g, x, false));
+    kn_value *y = APPLY(s, matmul, NULL, x, add_transpose(s, keys, (kn_ints){4, {0, 1, 3, 2}}));
+    y = APPLY(s, softmax, NULL, APPLY(s, mul, NULL, y, add_number(s, 0.25)));
+    return APPLY(s, matmul, NULL, y, pick_partner(g, x, false));
+}
+
+static kn_value *add_newer_layer(growth *g, kn_value *x) {
+    sketch *s = &g->s;
+    switch (pick(s, 0, 8)) {
+    case 0:
+        return add_channels_last_layer(s, x);
+    case 1:
+        return add_roll(s, x);
+    case 2:
+        return add_attention(g, x);
+    case 3:
+        return add_transpose(s, x, (kn_ints){4, {0, 1, 3, 2}});
+    case 4:
+        return add_spelled_norm(s, x, (int)pick(s, 1, 3));
+    case 5:
+        return APPLY(s, softmax, &(kn_attrs){.axis = pick(s, 1, 3)}, x);
+    case 6:
+        return APPLY(s, mul, NULL, x, add_noise(s, FLOATS(x->type.dims[1], 1, 1), 0.5f, 1));
+    case 7: {
+        kn_value *largest =
+            APPLY(s, reduce_max, &(kn_attrs){.reduce.keep_dims = 1}, x, INTS(s, pick(s, 1, 3)));
+        return APPLY(s, add, NULL, x, largest);
+    }
+    default:
+        return add_spelled_curve(s, x, pick(s, 0, SPELLED_CURVES - 1));
+    }
+}
+
 static kn_value *grow(growth *g) {
     sketch *s = &g->s;
     kn_value *x = pick_value(g);
     kn_attrs pool = {.window = {.kernel_shape = {2, {3, 3}}, .auto_pad = KN_PAD_SAME_UPPER}};
+    if (s->seed % 4 >= 2 && pick(s, 0, 1))
+        return add_newer_layer(g, x);
     switch (pick(s, 0, 12)) {
     case 0:
     case 1:
@@ -96,7 +151,7 @@ static sketch random_graph(uint64_t seed) {
 /* KILN_TEST_SEEDS asks for a longer run. */
 static uint64_t seed_count(void) {
     const char *text = getenv("KILN_TEST_SEEDS");
-    return text ? strtoull(text, NULL, 10) : 400;
+    return text ? strtoull(text, NULL, 10) : 600;
 }
 
 static void all_modes_agree(void **state) {

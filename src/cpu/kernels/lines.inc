@@ -9,26 +9,26 @@ typedef union vec_quads {
 } vec_quads;
 
 INLINE float sum_of_lanes(vec x) {
-    vec_quads lanes = {x};
-    quad sum = lanes.parts[0];
+    vec_quads own = {x};
+    quad sum = own.parts[0];
     UNROLL
     for (int i = 1; i < LANES / 4; i++)
-        sum += lanes.parts[i];
+        sum += own.parts[i];
     sum += SHUFFLE(sum, sum, 2, 3, 0, 1);
     return sum[0] + sum[1];
 }
 
 /* A NaN may be missed. */
 INLINE float largest_lane(vec x) {
-    float lanes[LANES];
-    vec_store(lanes, x);
+    float own[LANES];
+    vec_store(own, x);
     UNROLL
     for (int half = LANES / 2; half > 0; half /= 2) {
         UNROLL
         for (int i = 0; i < half; i++)
-            lanes[i] = lanes[i] > lanes[i + half] ? lanes[i] : lanes[i + half];
+            own[i] = own[i] > own[i + half] ? own[i] : own[i + half];
     }
-    return lanes[0];
+    return own[0];
 }
 
 /* The first `count` lanes of `x`, and `filler` in the others. */
