@@ -73,7 +73,7 @@ static void bad_metadata_is_refused(void **state) {
     static const refusal cases[] = {
         {"{\"version\": null}", KILN_ERROR_FORMAT, "`version`"},
         {"{\"version\": 2}", KILN_ERROR_UNSUPPORTED, "version 2"},
-        {"{\"color\": \"BGR\"}", KILN_ERROR_UNSUPPORTED, "must be \"RGB\" or \"gray\""},
+        {"{\"color\": \"HSV\"}", KILN_ERROR_UNSUPPORTED, "\"gray\" or \"BGR\""},
         {"{\"color\": \"gray\"}", KILN_ERROR_FORMAT, "`mean` must be a list of one number"},
         {"{\"resize\": 256}", KILN_ERROR_FORMAT, "`resize.height`"},
         {"{\"resize\": {\"height\": 1, \"width\": 16385}}", KILN_ERROR_FORMAT, "`resize.width`"},
@@ -85,7 +85,7 @@ static void bad_metadata_is_refused(void **state) {
         {"{\"mean\": [0, \"0\", 0]}", KILN_ERROR_FORMAT, "`mean`"},
         {"{\"mean\": [1e300]}", KILN_ERROR_FORMAT, "`mean`"},
         {"{\"std\": [1, 1, 0]}", KILN_ERROR_FORMAT, "`std` holds 0"},
-        {"{\"layout\": \"NHWC\"}", KILN_ERROR_UNSUPPORTED, "`layout`"},
+        {"{\"layout\": \"CHWN\"}", KILN_ERROR_UNSUPPORTED, "`layout`"},
         {"{\"crop_pct\": -1}", KILN_ERROR_FORMAT, "`crop_pct`"},
     };
     kn_preprocess read;
