@@ -2,13 +2,18 @@
 
 import json
 import os
+import re
 
 import exported_programs
 import graph_cell
+import node_cases
+import numpy as np
+import onnx
 import pytest
 import seeded
 from mindir_layers import BUILDERS, export, ort_runs
 from mindir_support import check_outputs, runs_of
+from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 from onnx_support import run_ort
 
@@ -105,3 +110,36 @@ def test_half_precision_and_a_split_export(netkiln, tmp_path):
 
 def test_layers_on_fixed_and_dynamic_sizes(netkiln, tmp_path):
     check_all([case for build in BUILDERS for case in export(netkiln, build, tmp_path)])
+
+
+def node_arrays(name, kind, count):
+    paths = (node_cases.data_of(name) / f"{kind}_{i}.pb" for i in range(count))
+    return [numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
+
+
+def test_the_node_tests_of_onnx(netkiln, tmp_path):
+    """Every tenth, or those that match the pattern in KILN_NODE_TESTS."""
+    pattern = os.environ.get("KILN_NODE_TESTS")
+    long_or_alike = "_expanded|attention|sce_|nllloss|castlike"
+    without_kernel = "(?i:bfloat16)|mod_uint(16|32|64)|max_uint16"
+    refused = node_cases.recorded_refusals()
+    names = [
+        name
+        for name in node_cases.names(pattern or "")
+        if name not in refused and not re.search(f"{long_or_alike}|{without_kernel}", name)
+    ]
+    jobs, expected = [], []
+    for name in names[:: 1 if pattern else 10]:
+        source, path = node_cases.model_of(name, "constants", tmp_path), tmp_path / f"{name}.mindir"
+        result = netkiln("export", source, "-o", path, "--no-verify", expect=None)
+        if result.returncode:
+            assert "unsupported operator" in result.stderr
+            continue
+        graph = onnx.load(source).graph
+        jobs.append((path, [node_arrays(name, "input", len(graph.input))]))
+        expected.append(node_arrays(name, "output", len(graph.output)))
+    assert jobs
+    for (path, _), results, outputs in zip(jobs, graph_cell.run_files(jobs), expected, strict=True):
+        assert not isinstance(results, str), f"{path.name}: {results}"
+        for got, wanted in zip(results[0], outputs, strict=True):
+            np.testing.assert_allclose(got, wanted, 2e-3, 1e-5, err_msg=path.name, strict=True)

@@ -69,6 +69,9 @@ static kn_value *slice_computed(kn_builder *b, kn_value *x, kn_value *starts, kn
         from[axis] = kn_spell_item(b, kn_build_cast(b, starts, KILN_INT64), i);
         to[axis] = kn_spell_item(b, kn_build_cast(b, ends, KILN_INT64), i);
         strides[axis] = steps->at[i];
+        if (steps->at[i] < 0) /* MindSpore would read past the end */
+            from[axis] = KN_APPLY(b, min, from[axis],
+                                  kn_build_with(b, &kn_op_sub, kn_spell_size(b, x, axis), 1));
     }
     return count
                ? KN_APPLY(b, slice, x, kn_build_joined(b, 0, from, count),
@@ -83,16 +86,18 @@ kn_value *kn_ms_lower_slice(kn_ms_lowering *self) {
     if (count < 0 || count > KN_MAX_RANK || (given_axes && !kn_value_known(given_axes)) ||
         (given_steps && !kn_value_known(given_steps)))
         return kn_ms_lacks(self, "with computed axes or steps");
-    if (count && kn_value_known(starts) && kn_value_known(ends))
-        return NULL;
+    bool is_plain = count && kn_value_known(starts) && kn_value_known(ends);
     kn_ints axes = {(int)count}, steps = {(int)count};
     for (int i = 0; i < count; i++) {
         if (!given_axes || !kn_spell_knows(given_axes, i, &axes.at[i]))
             axes.at[i] = i;
         if (!given_steps || !kn_spell_knows(given_steps, i, &steps.at[i]))
             steps.at[i] = 1;
+        int64_t start;
+        if (steps.at[i] < 0 && kn_spell_knows(starts, i, &start) && start > 0)
+            is_plain = false;
     }
-    return slice_computed(&self->b, self->x, starts, ends, &axes, &steps);
+    return is_plain ? NULL : slice_computed(&self->b, self->x, starts, ends, &axes, &steps);
 }
 
 static kn_value *slice_axis(kn_builder *b, kn_value *x, int axis, kn_value *start, kn_value *end) {
