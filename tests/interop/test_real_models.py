@@ -21,6 +21,7 @@ def assert_close(actual, expected, tolerance):
     assert not isinstance(actual, str), actual
     assert [(n, a.dtype) for n, a in actual.items()] == [(n, a.dtype) for n, a in expected.items()]
     errors = {name: relative_error(actual[name], array) for name, array in expected.items()}
+    print(f"largest error: {max(errors.values()):.1e}")  # -rP shows it
     assert max(errors.values()) <= tolerance, errors
 
 
