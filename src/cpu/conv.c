@@ -106,9 +106,10 @@ static bool describe_conv(const kn_lowering *lowering, const kn_node *node, laye
     return true;
 }
 
-/* Gives a chain of layers its input and its outlet, and claims them all. */
+/* Gives a chain of layers its input, unless it has one, and its outlet, and claims them all. */
 static kiln_status connect(kn_lowering *lowering, const kn_value *input, layer *chain, int count) {
-    KN_TRY(kn_read_lines(lowering, input, 1u << chain->tail.axis, &chain->conv.input));
+    if (!chain->conv.input.slot)
+        KN_TRY(kn_read_lines(lowering, input, 1u << chain->tail.axis, &chain->conv.input));
     layer *last = &chain[count - 1];
     for (layer *inner = chain; inner < last; inner++)
         KN_TRY(kn_claim_tail(lowering, &inner->tail, inner->conv.filter.outputs,
@@ -160,6 +161,8 @@ kiln_status kn_lower_conv(kn_lowering *lowering, const kn_node *node) {
     if (form)
         return add_winograd(lowering, node->inputs[X], form, chain);
     int fused = find_strips(lowering, chain);
+    if (kn_suits_padded_input(conv, &node->inputs[X]->type))
+        KN_TRY(kn_read_padded(lowering, node->inputs[X], &chain->conv));
     KN_TRY(connect(lowering, node->inputs[X], chain, KN_MAX(fused, 1)));
     if (fused)
         return kn_add_strips(lowering, fused == 3 ? conv : NULL, &chain[fused - 2].conv,

@@ -26,6 +26,10 @@ typedef struct kn_conv {
 kiln_status kn_add_direct(kn_lowering *lowering, const kn_conv *conv);
 bool kn_is_pointwise(const kn_conv *conv);
 
+/* Gives a layer a padded copy of its input, and takes the padding out of its window. */
+bool kn_suits_padded_input(const kn_conv *conv, const kn_type *input);
+kiln_status kn_read_padded(kn_lowering *lowering, const kn_value *input, kn_conv *conv);
+
 /* A dense layer with one row of inputs, which skips the weights of those that are zero. */
 bool kn_suits_row_sum(const kn_cpu *cpu, const kn_conv *conv);
 kiln_status kn_add_row_sum(kn_lowering *lowering, const kn_conv *conv);

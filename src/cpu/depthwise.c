@@ -4,7 +4,7 @@
 static kn_depthwise_kernel *sliding_kernel(const kn_kernels *kernels, const kn_conv *conv) {
     const kn_window_axis *w = &conv->width;
     int64_t group = conv->filter.inputs;
-    if (w->stride > 2 || w->dilation > 1)
+    if (w->stride > (w->dilation > 1 ? 1 : 2) || w->dilation > KN_MAX(w->output / 4, 1))
         return NULL;
     if (group == 1 && (w->kernel == 3 || w->kernel == 5))
         return (w->kernel == 3 ? kernels->depthwise_3 : kernels->depthwise_5)[w->stride - 1];
@@ -31,6 +31,7 @@ kiln_status kn_prepare_depthwise(kn_lowering *lowering, const kn_conv *conv,
         .pieces = w->kernel,
         .span = KN_DEPTHWISE_PIXELS,
         .step = w->stride,
+        .spacing = 1,
         .channels = conv->filter.outputs,
         .zeros = kn_channel_array(lowering, conv->filter.outputs, 0),
     };
@@ -38,7 +39,8 @@ kiln_status kn_prepare_depthwise(kn_lowering *lowering, const kn_conv *conv,
         return KILN_ERROR_MEMORY;
     if (sliding_kernel(kernels, conv)) {
         layer->kernel = sliding_kernel(kernels, conv);
-        layer->pieces = layer->step = 1;
+        layer->pieces = 1;
+        layer->step = layer->spacing = w->dilation;
         layer->span = (KN_DEPTHWISE_PIXELS - 1) * w->stride + w->kernel;
     }
     kn_filter filter = conv->filter;
@@ -46,26 +48,50 @@ kiln_status kn_prepare_depthwise(kn_lowering *lowering, const kn_conv *conv,
     return kn_pack(lowering, &filter, kn_panel_form(&filter, kernels->lanes), &layer->weights);
 }
 
+static void fill_table(const kn_depthwise_layer *layer, const float *const *rows, int64_t stride,
+                       int64_t x, const float **entry) {
+    const int64_t span = layer->span, step = layer->step;
+    const uint64_t width = (uint64_t)layer->width.input;
+    const float *zeros = layer->zeros;
+    for (int64_t ky = 0; ky < layer->height.kernel; ky++) {
+        const float *row = rows[ky];
+        for (int64_t piece = 0; piece < layer->pieces; piece++) {
+            int64_t column = kn_window_position(&layer->width, x, piece);
+            for (int64_t i = 0; i < span; i++, column += step)
+                *entry++ = row && (uint64_t)column < width ? row + column * stride : zeros;
+        }
+    }
+}
+
 void kn_depthwise_row(const kn_depthwise_layer *layer, const float *const *rows, int64_t stride,
                       const kn_sink *sink, const float **table) {
     const kn_window_axis *w = &layer->width;
-    const int64_t span = layer->span, step = layer->step, width = w->input;
-    const float *zeros = layer->zeros;
-    kn_depthwise job = {table, layer->height.kernel * layer->pieces, layer->channels,
-                        .weights = layer->weights};
-    for (int64_t x = 0; x < w->output; x += KN_DEPTHWISE_PIXELS) {
-        const float **entry = table;
-        for (int64_t ky = 0; ky < layer->height.kernel; ky++) {
-            const float *row = rows[ky];
-            for (int64_t piece = 0; piece < layer->pieces; piece++) {
-                int64_t column = kn_window_position(w, x, piece);
-                for (int64_t i = 0; i < span; i++, column += step)
-                    *entry++ = row && column >= 0 && column < width ? row + column * stride : zeros;
+    const int64_t spacing = layer->spacing, reach = (layer->span - 1) * layer->step;
+    kn_depthwise job = {table, .filter_rows = layer->height.kernel * layer->pieces,
+                        .channels = layer->channels, .weights = layer->weights, .sink = *sink};
+    job.sink.output_stride *= spacing;
+    job.sink.residual_stride *= spacing;
+    bool has_all_rows = true;
+    for (int64_t ky = 0; ky < layer->height.kernel; ky++)
+        has_all_rows = has_all_rows && rows[ky];
+    int64_t filled = -1; /* the table's pixel, if it touches no padding and so can be moved along */
+    for (int64_t phase = 0; phase < spacing; phase++) {
+        int64_t left = spacing == 1 ? w->output : kn_ceil_div(w->output - phase, spacing);
+        for (int64_t x = phase; left > 0; x += KN_DEPTHWISE_PIXELS * spacing) {
+            bool is_inside = has_all_rows && kn_window_position(w, x, 0) >= 0 &&
+                             kn_window_position(w, x, layer->pieces - 1) + reach < w->input;
+            if (!is_inside || filled < 0) {
+                fill_table(layer, rows, stride, x, table);
+                filled = is_inside ? x : -1;
             }
+            job.offset = is_inside ? (x - filled) * w->stride * stride : 0;
+            job.pixels = (int)KN_MIN(left, KN_DEPTHWISE_PIXELS);
+            job.sink.output = sink->output + x * sink->output_stride;
+            if (sink->residual)
+                job.sink.residual = sink->residual + x * sink->residual_stride;
+            layer->kernel(&job);
+            left -= job.pixels;
         }
-        job.pixels = (int)KN_MIN(w->output - x, KN_DEPTHWISE_PIXELS);
-        job.sink = kn_sink_at(sink, x, 0);
-        layer->kernel(&job);
     }
 }
 

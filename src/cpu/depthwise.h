@@ -10,6 +10,9 @@ typedef struct kn_depthwise_layer {
     /* The kernel's view of one filter row: so many of its own rows, each of so many pixels, which
      * lie so many input pixels apart. */
     int64_t pieces, span, step;
+    /* A job's output pixels lie so far apart. At stride 1, pixels a dilation apart share inputs as
+     * an undilated filter's neighbours do. */
+    int64_t spacing;
     int64_t channels;
     const float *weights, *zeros;
 } kn_depthwise_layer;

@@ -58,6 +58,18 @@ static void fill_table(walk *at, int rows, kn_range filter_rows, bool runs) {
     }
 }
 
+/* Leaves out each tap that lies on padding for all the rows, as most of a dilated filter's may. */
+static void drop_padding(const walk *at, int rows) {
+    for (int64_t segment = 0; segment < at->product.segments; segment++) {
+        const float **entries = at->table + segment * KN_MAX_TILE_ROWS;
+        int r = 0;
+        while (r < rows && entries[r] == at->layer->zeros)
+            r++;
+        if (r == rows)
+            entries[0] = NULL;
+    }
+}
+
 /* Aims the product at the next `rows` pixels. */
 static void point_rows(walk *at, int rows) {
     const kn_direct_layer *layer = at->layer;
@@ -80,6 +92,8 @@ static void point_rows(walk *at, int rows) {
     bool skip = layer->skips_padding && one_row && !down;
     fill_table(at, rows, skip ? kn_window_taps(h, at->y) : (kn_range){0, h->kernel},
                layer->rows_are_runs && across);
+    if (layer->skips_padding && !interior && (w->dilation > 1 || h->dilation > 1))
+        drop_padding(at, rows);
 }
 
 /* One tile against `panels`, which may span several groups and start in `group`. */
@@ -116,6 +130,29 @@ static walk start_walk(const kn_direct_layer *layer, const float *input, int64_t
     };
 }
 
+/* After an interior tile of an ungrouped layer, runs up to `most` more of its height that are just
+ * the same product moved along. For short sums, aiming each afresh costs as much as they do. */
+static int64_t repeat_tile(walk *at, int rows, int64_t most, uintptr_t share) {
+    const kn_conv *conv = &at->layer->conv;
+    const kn_window_axis *w = &conv->width;
+    if (!at->interior || at->x == 0 || conv->filter.groups > 1)
+        return 0;
+    kn_product *product = &at->product;
+    kn_product_kernel *kernel = at->layer->shape->kernels[rows - 1];
+    int64_t done = 0;
+    for (int64_t end = at->x + rows;
+         done < most && end <= w->output && is_inside(w, at->x, end - 1); done++, end += rows) {
+        product->offset += rows * w->stride * conv->input.stride;
+        product->sink.output += rows * product->sink.output_stride;
+        if (product->sink.residual)
+            product->sink.residual += rows * product->sink.residual_stride;
+        kernel(product);
+        product->prefetch += share;
+    }
+    advance(at, done * rows);
+    return done;
+}
+
 /* `sink` is at the first tile's first pixel. Each tile prefetches `share` bytes. */
 static void run_tiles(walk *at, const kn_row_tiles *tiles, kn_range range, kn_range panels,
                       kn_sink sink, uintptr_t share) {
@@ -125,7 +162,10 @@ static void run_tiles(walk *at, const kn_row_tiles *tiles, kn_range range, kn_ra
         point_rows(at, rows);
         multiply_tile(at, &sink, rows, group, panels);
         at->product.prefetch += share;
-        sink = kn_sink_at(&sink, rows, 0);
+        int64_t end = tile < tiles->taller ? KN_MIN(tiles->taller, range.end) : range.end;
+        int64_t repeats = repeat_tile(at, rows, end - tile - 1, share);
+        tile += repeats;
+        sink = kn_sink_at(&sink, (1 + repeats) * rows, 0);
     }
 }
 

@@ -16,8 +16,9 @@ typedef struct kn_direct_layer {
     bool skips_padding;
 } kn_direct_layer;
 
-/* Whether a filter row is left out where a whole tile has it on padding. Adding a zero can turn -0
- * into 0, so the bits of such a layer depend on how its pixels are cut into tiles. */
+/* Whether a filter row, or a tap of a dilated filter, is left out where a whole tile has it on
+ * padding. Adding a zero can turn -0 into 0, so the bits of such a layer depend on how its pixels
+ * are cut into tiles. */
 bool kn_skips_padding(const kn_cpu *cpu, const kn_conv *conv);
 
 kiln_status kn_prepare_direct(kn_lowering *lowering, const kn_conv *conv, kn_direct_layer *layer);

@@ -146,15 +146,22 @@ static void near_misses_are_not_fused_wrongly(void **state) {
     }
 }
 
-static void wide_depthwise_filters(void **state) {
+static void large_and_dilated_filters(void **state) {
     (void)state;
-    for (uint64_t seed = 1; seed <= 20; seed++) {
+    for (uint64_t seed = 1; seed <= 90; seed++) {
         sketch s = sketch_begin(seed);
-        int64_t channels = PICK(&s, 2, 8, 19, 32);
-        kn_window_attrs window = {.auto_pad = KN_PAD_SAME_UPPER, .group = channels};
-        kn_value *x = add_input(&s, FLOATS(1, channels, 5, pick(&s, 1, 22)));
-        add_output(&s, add_any_activation(&s, add_conv(&s, x, channels, 7, 7, window)));
-        check_sketch(&s, "depthwise");
+        bool is_depthwise = seed % 3;
+        int64_t channels = is_depthwise ? PICK(&s, 2, 8, 19) : PICK(&s, 1, 3, 24, 24);
+        int64_t kernel = is_depthwise ? PICK(&s, 3, 5, 7) : 3, dilation = PICK(&s, 1, 2, 3, 12);
+        kn_window_attrs window = {.dilations = {2, {PICK(&s, 1, 2), dilation}},
+                                  .auto_pad = KN_PAD_SAME_UPPER,
+                                  .group = is_depthwise ? channels : 1};
+        kn_value *x = add_shuffled_input(&s, FLOATS(1, channels, 5, PICK(&s, 1, 9, 23, 60)));
+        x = add_conv(&s, x, is_depthwise ? channels : PICK(&s, 5, 70), 3, kernel, window);
+        if (pick(&s, 0, 1))
+            x = APPLY(&s, add, NULL, x, add_input(&s, x->type));
+        add_output(&s, add_any_activation(&s, x));
+        check_sketch(&s, is_depthwise ? "depthwise" : NULL);
     }
 }
 
@@ -189,7 +196,7 @@ int main(void) {
         cmocka_unit_test(spelled_curves_join_their_layer),
         cmocka_unit_test(spelled_normalisations),
         cmocka_unit_test(near_misses_are_not_fused_wrongly),
-        cmocka_unit_test(wide_depthwise_filters),
+        cmocka_unit_test(large_and_dilated_filters),
         cmocka_unit_test(abandoned_weights_are_let_go),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -23,6 +23,7 @@ INLINE void depthwise_vector(const kn_depthwise *job, int width, int stride, int
     weights += LANES;
 
     const float *const *inputs = job->inputs;
+    const int64_t offset = job->offset + channel;
     for (int64_t row = job->filter_rows; row > 0; row--, inputs += span) {
         for (int member = 0; member < group; member++) {
             vec taps[7];
@@ -31,7 +32,7 @@ INLINE void depthwise_vector(const kn_depthwise *job, int width, int stride, int
                 taps[t] = vec_load(weights + (t * group + member) * LANES);
             UNROLL
             for (int x = 0; x < span; x++) {
-                vec value = load_member(inputs[x] + channel, count, group, member);
+                vec value = load_member(inputs[x] + offset, count, group, member);
                 UNROLL
                 for (int t = 0; t < width; t++) {
                     int p = (x - t) / stride;

@@ -76,7 +76,8 @@ static inline kn_sink kn_sink_at(const kn_sink *sink, int64_t pixel, int64_t cha
  * which is how a convolution reads its taps without copying them. A panel is `width` columns wide:
  * their biases, and then their weights for each element of a row in turn. */
 typedef struct kn_product {
-    const float *const *rows; /* [segments][KN_MAX_TILE_ROWS] */
+    /* [segments][KN_MAX_TILE_ROWS]. A segment whose first pointer is NULL is left out. */
+    const float *const *rows;
     int64_t segments, depth;
     int64_t offset; /* added to each pointer in `rows` */
     const float *panels;
@@ -144,7 +145,8 @@ typedef struct kn_row_sum {
  * filter row, (KN_DEPTHWISE_PIXELS - 1) * S + W input pixels. */
 typedef struct kn_depthwise {
     const float *const
-        *inputs; /* [filter_rows][those pixels], all valid even if `pixels` is less */
+        *inputs;    /* [filter_rows][those pixels], all valid even if `pixels` is less */
+    int64_t offset; /* added to each of those */
     int64_t filter_rows, channels;
     int pixels;
     const float *weights; /* for each vector of channels: the biases, then by tap and input */

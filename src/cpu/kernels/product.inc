@@ -31,6 +31,10 @@ INLINE void product_row(const kn_product *job, int vectors, bool is_half, const 
     }
     const char *weights = (const char *)(panel + width) + job->skipped * size;
     for (int64_t segment = 0; segment < job->segments; segment++) {
+        if (!job->rows[segment * KN_MAX_TILE_ROWS]) {
+            weights += job->depth * width * size;
+            continue;
+        }
         const float *row = job->rows[segment * KN_MAX_TILE_ROWS] + job->offset;
         for (int64_t k = 0; k < job->depth; k++, weights += width * size) {
             UNROLL
@@ -68,6 +72,10 @@ INLINE void product(const kn_product *job, int rows, int vectors, bool is_half) 
 
         const float *const *segment = job->rows;
         for (int64_t left = job->segments; left > 0; left--, segment += KN_MAX_TILE_ROWS) {
+            if (__builtin_expect(!segment[0], 0)) {
+                weights += depth * width * size;
+                continue;
+            }
             const float *row[KN_MAX_TILE_ROWS];
             UNROLL
             for (int r = 0; r < rows; r++)
