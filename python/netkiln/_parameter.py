@@ -42,12 +42,13 @@ class Parameter(Tensor):
         """What it holds now, which later assignments do not change."""
         return Tensor(self)
 
-    def set_data(self, data: Any) -> Self:
-        """Takes data of the same shape, or a number for every element, and keeps its own type."""
+    def set_data(self, data: Any, slice_shape: bool = False) -> Self:
+        """Takes data of the same shape, unless `slice_shape`, or a number for every element. It
+        keeps its own type."""
         if isinstance(data, int | float | np.number):
             data = initializer(data, self.shape, self.dtype)
         value = as_tensor(data)
-        if value._dims != self._dims:
+        if value._dims != self._dims and (thread.trace or not slice_shape):
             raise Error(
                 f"'{self.name}' has the shape {list(self._dims)}, not {list(value._dims)}", "type"
             )

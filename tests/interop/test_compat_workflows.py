@@ -138,7 +138,7 @@ def test_export_mobilenetv2(scripts, mindspore, folder, netkiln):
     text = (folder / "mobilenetv2_gpu_output.txt").read_text().splitlines()[1]
     expected = mindspore.forward(net, np.ones_like(x))
     first = float(re.match(r"-?\d+\.\d+", text)[0])
-    assert first == pytest.approx(expected[0, 0], abs=1e-4 * abs(expected).max())
+    assert abs(first - expected[0, 0]) <= 1e-4 * abs(expected).max()
 
 
 def test_export_inceptionv4(scripts, mindspore, folder, netkiln):

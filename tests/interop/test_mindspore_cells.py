@@ -44,6 +44,9 @@ def tangled(fw):
     del grown.chain[0]
     grown.chain[0] = nn.LayerNorm((2,))
     named = nn.SequentialCell(collections.OrderedDict(a=dense(), b=nn.Embedding(2, 2)))
+    staged = Holder(stages=nn.CellList())
+    for _ in range(3):
+        staged.stages.append(Holder(blocks=nn.CellList([dense(), dense()])))
     return [
         grown,
         Holder(own=weight("other"), unnamed=weight(), inner=Holder(w=weight("v"), named=named)),
@@ -55,6 +58,7 @@ def tangled(fw):
         Holder(unit=nn.DenseBnAct(2, 2, has_bn=True, activation="prelu")),
         nn.PReLU(),
         nn.BatchNorm1d(2),
+        staged,
     ]
 
 

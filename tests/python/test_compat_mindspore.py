@@ -172,6 +172,16 @@ def test_a_graph_cell_runs_an_exported_file(ms, net, tmp_path):
     np.testing.assert_allclose(cell(ms.Tensor(X)).asnumpy(), EXPECTED, 1e-6)
 
 
+def test_the_check_can_be_skipped(ms, net, tmp_path):
+    net.fc.bias.set_data(np.inf)
+    options = {"file_name": tmp_path / "net", "file_format": "ONNX"}
+    with pytest.raises(nk.Error, match="--no-verify"):
+        ms.export(net.fc, ms.Tensor(X), **options)
+    install(verify=False)
+    ms.export(net.fc, ms.Tensor(X), **options)
+    assert (tmp_path / "net.onnx").exists()
+
+
 def test_decorators(ms):
     @ms.ops.constexpr
     def total(count):

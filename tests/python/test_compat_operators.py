@@ -61,6 +61,22 @@ CASES = {
 }
 
 
+def test_a_list_filled_after_its_assignment_has_mindspores_odd_names():
+    """As MindSpore 2.10 gives them, and so as the checkpoints of RegNet and Swin have them."""
+
+    def stage():
+        cell = nn.Cell()
+        cell.blocks = nn.CellList([nn.PReLU()])
+        return cell
+
+    net = nn.Cell()
+    net.stages = nn.CellList()
+    for _ in range(3):
+        net.stages.append(stage())
+    names = ["0.blocks.0.w", "0.blocks.1.blocks.0.w", "0.blocks.2.blocks.0.w"]
+    assert list(net.parameters_dict()) == names
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_agrees_with_numpy(name):
     ours, theirs = CASES[name]

@@ -24,7 +24,7 @@ def main() -> None:
     target = given.command[0]
     if not given.is_module and not os.path.exists(target):
         parser.error(f"there is no script {target}")
-    install(allow_unloaded=given.allow_unloaded, redirects=dict(given.redirect))
+    install(**_options.keywords(given))
     sys.argv = given.command
     if given.is_module:
         runpy.run_module(target, run_name="__main__", alter_sys=True)

@@ -73,14 +73,20 @@ def _installed() -> _Importer | None:
     return next((finder for finder in sys.meta_path if isinstance(finder, _Importer)), None)
 
 
-def install(*, allow_unloaded: bool = False, redirects: Mapping[str, Path] | None = None) -> None:
+def install(
+    *,
+    allow_unloaded: bool = False,
+    verify: bool = True,
+    redirects: Mapping[str, Path] | None = None,
+) -> None:
     """Shadows `mindspore` and `paddle` in this process. A second call changes the options."""
     if not _installed():
         if imported := _shadowed_modules():
             raise Error(f"the real {imported[0]} is already imported, so it cannot be shadowed")
         sys.meta_path.insert(0, _Importer())
     anchored = {old: os.path.abspath(new) for old, new in (redirects or {}).items()}
-    _options.current.allow_unloaded, _options.current.redirects = allow_unloaded, anchored
+    options = _options.current
+    options.allow_unloaded, options.verify, options.redirects = allow_unloaded, verify, anchored
 
 
 def uninstall() -> None:

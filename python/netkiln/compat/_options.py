@@ -15,6 +15,7 @@ from netkiln._source import Path
 @dataclasses.dataclass
 class Options:
     allow_unloaded: bool = False
+    verify: bool = True
     redirects: Mapping[str, Path] = dataclasses.field(default_factory=dict)
     devices: dict[str, str] = dataclasses.field(default_factory=dict)  # wanted, and given
     context: dict[str, Any] = dataclasses.field(default_factory=dict)  # as the script has set it
@@ -38,6 +39,7 @@ def declare(add: Callable[..., object]) -> None:
         action="store_true",
         help="export parameters that still hold random initial values",
     )
+    add("--no-verify", action="store_true", help="do not run an exported file beside its source")
     add(
         "--redirect",
         action="append",
@@ -46,6 +48,12 @@ def declare(add: Callable[..., object]) -> None:
         metavar="OLD=NEW",
         help="load weights and models from the file or folder NEW where the script says OLD",
     )
+
+
+def keywords(flags: argparse.Namespace) -> dict[str, Any]:
+    """What those flags mean to `install`."""
+    given = {"allow_unloaded": flags.allow_unloaded, "verify": not flags.no_verify}
+    return given | {"redirects": dict(flags.redirect)}
 
 
 def redirected(path: Path) -> str:

@@ -22,7 +22,7 @@ def pytest_load_initial_conftests(early_config: Any) -> None:
 
 
 def pytest_configure(config: Any) -> None:
-    install(allow_unloaded=config.option.allow_unloaded, redirects=dict(config.option.redirect))
+    install(**_options.keywords(config.option))
     config.add_cleanup(uninstall)
     for marker in _MARKERS:
         config.addinivalue_line("markers", f"{marker}: used by MindSpore's test suite")

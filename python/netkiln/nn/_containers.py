@@ -16,10 +16,20 @@ class _Container(Cell):
                 return parameter.name.removesuffix(path)
         return ""
 
-    def _put(self, name: str, cell: Cell) -> None:
+    def _guessed_prefix(self) -> str:
+        """MindSpore's guess at that. It is wrong where the first cell's key recurs in a name, as
+        in 0.blocks.0.weight, but checkpoints hold the names that follow from it."""
+        named = ((key, next(cell.get_parameters(), None)) for key, cell in self._cells.items())
+        firsts = ((key, first.name.split(".")) for key, first in named if first is not None)
+        (key, parts), (next_key, next_parts) = next(firsts, ("", [])), next(firsts, ("", []))
+        places = [place for place, part in enumerate(parts) if part == key]
+        confirmed = [place for place in places if next_parts[place : place + 1] == [next_key]]
+        end = (confirmed or places[-1:] or [0])[0]
+        return "".join(f"{part}." for part in parts[:end])
+
+    def _put(self, name: str, cell: Cell, prefix: str) -> None:
         if not isinstance(cell, Cell):
             raise TypeError(f"a {type(self).__name__} holds Cells, not a {type(cell).__name__}")
-        prefix = self._prefix()
         self.insert_child_to_cell(name, cell)
         if self._auto_prefix:
             cell.update_parameters_name(f"{prefix}{name}.")
@@ -47,7 +57,7 @@ class _Sequence(_Container):
         return _control.choose(index, list(self._cells.values()))
 
     def __setitem__(self, index: int, cell: Cell) -> None:
-        self._put(list(self._cells)[operator.index(index)], cell)
+        self._put(list(self._cells)[operator.index(index)], cell, self._guessed_prefix())
 
     def __delitem__(self, index: int | slice) -> None:
         named = list(self._cells.items())
@@ -55,17 +65,18 @@ class _Sequence(_Container):
         self._renumber(named)
 
     def append(self, cell: Cell) -> None:
-        self._put(str(len(self)), cell)
+        self.extend([cell])
 
     def insert(self, index: int, cell: Cell) -> None:
-        self.append(cell)
+        self._put(str(len(self)), cell, self._prefix())
         *named, last = self._cells.items()
         named.insert(index, last)
         self._renumber(named)
 
     def extend(self, cells: Iterable[Cell]) -> Self:
-        for cell in cells:
-            self.append(cell)
+        prefix = self._guessed_prefix()
+        for cell in list(cells):
+            self._put(str(len(self)), cell, prefix)
         return self
 
 
@@ -77,7 +88,7 @@ class SequentialCell(_Sequence):
         cells = args[0] if len(args) == 1 and not isinstance(args[0], Cell) else args
         if isinstance(cells, Mapping):
             for name, cell in cells.items():
-                self._put(name, cell)
+                self._put(name, cell, "")
         else:
             self.extend(cells)
 
@@ -115,13 +126,13 @@ class CellDict(_Container):
 
     def update(self, cells: Any) -> None:
         for name, cell in dict(cells).items():
-            self._put(name, cell)
+            self[name] = cell
 
     def __getitem__(self, name: str) -> Any:
         return self._cells[name]
 
     def __setitem__(self, name: str, cell: Cell) -> None:
-        self._put(name, cell)
+        self._put(name, cell, self._prefix())
 
     def __delitem__(self, name: str) -> None:
         del self._cells[name]

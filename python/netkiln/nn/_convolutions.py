@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from netkiln import ops
 from netkiln._errors import Error
 from netkiln._tensor import Tensor
 from netkiln.nn._cell import Cell
@@ -52,7 +53,12 @@ class _Convolution(Cell):
     def construct(self, x: Tensor) -> Tensor:
         x = x.expand_dims(2) if self._rank == 1 else x
         given = (x, self.weight, self.bias, self.stride, self.pad_mode, self.padding)
-        if self._is_transposed:
+        if self._is_transposed and self._rank == 2:
+            # Unlike other frameworks, and its own Conv3dTranspose, MindSpore appends zeros here.
+            x = convolve_transposed(*given, 0, self.dilation, self.group)
+            rows, columns = sizes(self.output_padding, 2)
+            x = ops.pad(x, (0, columns, 0, rows)) if rows or columns else x
+        elif self._is_transposed:
             x = convolve_transposed(*given, self.output_padding, self.dilation, self.group)
         else:
             x = convolve(*given, self.dilation, self.group)

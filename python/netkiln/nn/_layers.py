@@ -75,6 +75,13 @@ class Conv2d(Cell):
         window = (self.stride, self.pad_mode, self.padding, self.dilation)
         return convolve(x, self.weight, self.bias, *window, self.group)
 
+    def conv2d(self, x: Tensor, weight: Tensor) -> Tensor:
+        """Subclasses written for MindSpore call this and `bias_add`."""
+        window = (self.stride, self.pad_mode, self.padding, self.dilation)
+        return convolve(x, weight, None, *window, self.group)
+
+    bias_add = ops.BiasAdd()
+
 
 class Dense(Cell):
     def __init__(
@@ -192,16 +199,19 @@ class LayerNorm(Cell):
         self.gamma = Parameter(initializer(gamma_init, normalized_shape, dtype), "gamma")
         self.beta = Parameter(initializer(beta_init, normalized_shape, dtype), "beta")
 
-    def construct(self, x: Tensor) -> Tensor:
-        gamma, beta = self.gamma.astype(x.dtype), self.beta.astype(x.dtype)
+    def _normalised(self, x: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
+        options = {"axis": self.begin_norm_axis, "epsilon": float(self.epsilon)}
         return apply(
-            "LayerNormalization",
-            x,
-            gamma,
-            beta,
-            axis=self.begin_norm_axis,
-            epsilon=float(self.epsilon),
+            "LayerNormalization", x, gamma.astype(x.dtype), beta.astype(x.dtype), **options
         )
+
+    def construct(self, x: Tensor) -> Tensor:
+        return self._normalised(x, self.gamma, self.beta)
+
+    def layer_norm(self, x: Tensor, gamma: Tensor, beta: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Subclasses written for MindSpore call this. It also gives the mean and the variance."""
+        axes = list(range(x.ndim))[self.begin_norm_axis :]
+        return self._normalised(x, gamma, beta), x.mean(axes, True), ops.var(x, axes, 0, True)
 
 
 class Embedding(Cell):

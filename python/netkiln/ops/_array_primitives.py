@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from netkiln._apply import apply
@@ -69,8 +68,8 @@ class OneHot(Primitive):
 
 
 class Argmax(Primitive):
-    def __init__(self, axis: int = -1, output_type: DTypeLike | None = None) -> None:
-        self.axis, self.output_type = axis, np.int32 if output_type is None else output_type
+    def __init__(self, axis: int = -1, output_type: DTypeLike = "int32") -> None:
+        self.axis, self.output_type = axis, output_type
 
     def __call__(self, x: Any) -> Tensor:
         return _math.argmax(x, self.axis).astype(self.output_type)

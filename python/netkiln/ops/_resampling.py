@@ -11,7 +11,7 @@ from netkiln._errors import Error
 from netkiln._tensor import Tensor, as_tensor
 from netkiln.ops._nn import Sizes, padding_of, sizes
 
-_MODES = {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "bicubic": "cubic"}
+_MODES = {"nearest": "nearest", "linear": "linear", "bilinear": "linear"}
 
 
 def resize(
@@ -20,10 +20,11 @@ def resize(
     """`mode` is ONNX's, and `size` is for the spatial axes."""
     if align_corners and half_pixel_centers:
         raise Error("align_corners and half_pixel_centers cannot both be True")
+    if half_pixel_centers and mode == "nearest":
+        raise Error("half_pixel_centers is not supported with nearest neighbours", "unsupported")
     x = as_tensor(input)
     places = "half_pixel" if half_pixel_centers else "asymmetric"
-    is_rounded = align_corners or half_pixel_centers
-    rounding = "round_prefer_ceil" if is_rounded else "floor"
+    rounding = "round_prefer_ceil" if align_corners else "floor"
     return apply(
         "Resize",
         *(x, None, None, integers([*x.shape[:2], *size])),

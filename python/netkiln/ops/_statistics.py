@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from netkiln._apply import apply, in_precision
 from netkiln._errors import Error
@@ -26,8 +27,8 @@ def std(input: Any, axis: Axes = None, ddof: int = 0, keepdims: bool = False) ->
     return var(input, axis, ddof, keepdims).sqrt()
 
 
-def cumsum(x: Any, axis: int) -> Tensor:
-    return apply("CumSum", x, np.array(axis))
+def cumsum(x: Any, axis: int, dtype: DTypeLike | None = None) -> Tensor:
+    return apply("CumSum", x if dtype is None else Tensor(x, dtype), np.array(axis))
 
 
 def max(input: Any, axis: int | None = None, keepdims: bool = False) -> tuple[Tensor, Tensor]:

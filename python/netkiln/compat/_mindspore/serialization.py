@@ -34,6 +34,7 @@ def export(
         net.graph if isinstance(net, GraphCell) else net,
         _options.export_path(file_name, f".{file_format.lower()}"),
         inputs=None if isinstance(net, GraphCell) else inputs,
+        verify=_options.current.verify,
         allow_unloaded=_options.current.allow_unloaded,
     )
 

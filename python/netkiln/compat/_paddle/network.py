@@ -104,7 +104,7 @@ class Network:
         if not _options.current.allow_unloaded:
             _files._refuse_unloaded(self._unloaded_names())
         source, options = self._source(shape)
-        netkiln.export(source, path, opset=opset, **options)
+        netkiln.export(source, path, opset=opset, verify=_options.current.verify, **options)
 
     def forward(self, x: Any) -> Tensor:
         if self.training:
