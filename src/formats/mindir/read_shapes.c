@@ -222,6 +222,8 @@ static kn_value *strided_slice(kn_ms_call *call) {
             axis += KN_MAX(skipped, 0);
             place += KN_MAX(skipped, 0);
         } else if (additions >> entry & 1) {
+            if (place < 0 || place >= KN_MAX_RANK)
+                return KN_SPELL_FAIL(b, KILN_ERROR_UNSUPPORTED, "its result has too many axes");
             self.added |= 1u << place++;
         } else if (axis < x->type.rank) {
             slice_axis(call, &self, entry, axis++, drops >> entry & 1);

@@ -62,15 +62,15 @@ kn_ms_lowerer kn_ms_lower_conv, kn_ms_lower_conv_transpose, kn_ms_lower_max_pool
 typedef struct kn_ms_literal {
     const char *name; /* NULL ends a list */
     int kind;         /* an element type, or a MINDIR_KIND; a tuple holds `list` */
-    int64_t integer;
     float real;
+    int64_t integer;
     const char *text;
     int count;
     const int64_t *list;
 } kn_ms_literal;
 
-#define KN_MS_INT(name, value) ((kn_ms_literal){name, KILN_INT64, value})
-#define KN_MS_BOOL(name, value) ((kn_ms_literal){name, KILN_BOOL, (value) != 0})
+#define KN_MS_INT(name, value) ((kn_ms_literal){name, KILN_INT64, .integer = (value)})
+#define KN_MS_BOOL(name, value) ((kn_ms_literal){name, KILN_BOOL, .integer = (value) != 0})
 #define KN_MS_REAL(name, value) ((kn_ms_literal){name, KILN_FLOAT32, .real = (value)})
 #define KN_MS_TEXT(name, value) ((kn_ms_literal){name, MINDIR_KIND_STRING, .text = (value)})
 #define KN_MS_INTS(name, values, length)                                                           \
