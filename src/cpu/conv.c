@@ -135,8 +135,9 @@ static int find_strips(const kn_lowering *lowering, layer chain[3]) {
     bool fits = describe_next(lowering, depthwise, project) && kn_is_pointwise(&project->conv) &&
                 project->conv.filter.groups == 1;
     const kn_conv *expand = expands ? &chain[0].conv : NULL;
-    return fits && kn_strips_pay(lowering, expand, &depthwise->conv, &project->conv) ? 2 + expands
-                                                                                     : 0;
+    if (fits && kn_strips_pay(lowering, expand, &depthwise->conv, &project->conv))
+        return 2 + expands;
+    return expands && kn_strips_pay(lowering, expand, &depthwise->conv, NULL) ? 2 : 0;
 }
 
 static kiln_status add_winograd(kn_lowering *lowering, const kn_value *input,
@@ -164,9 +165,10 @@ kiln_status kn_lower_conv(kn_lowering *lowering, const kn_node *node) {
     if (kn_suits_padded_input(conv, &node->inputs[X]->type))
         KN_TRY(kn_read_padded(lowering, node->inputs[X], &chain->conv));
     KN_TRY(connect(lowering, node->inputs[X], chain, KN_MAX(fused, 1)));
+    if (fused && is_depthwise)
+        return kn_add_strips(lowering, NULL, conv, &chain[1].conv);
     if (fused)
-        return kn_add_strips(lowering, fused == 3 ? conv : NULL, &chain[fused - 2].conv,
-                             &chain[fused - 1].conv);
+        return kn_add_strips(lowering, conv, &chain[1].conv, fused == 3 ? &chain[2].conv : NULL);
     return is_depthwise ? kn_add_depthwise(lowering, conv) : kn_add_direct(lowering, conv);
 }
 

@@ -44,8 +44,9 @@ const kn_winograd_form *kn_choose_winograd(const kn_cpu *cpu, const kn_conv *con
 kiln_status kn_add_winograd(kn_lowering *lowering, const kn_conv *conv,
                             const kn_winograd_form *form);
 
-/* A depthwise convolution, the pointwise one after it and, unless it is NULL, any ungrouped one
- * before it, as one step. Only the first has an input place, and only the last an output place. */
+/* A depthwise convolution, any ungrouped one before it and the pointwise one after it, as one step.
+ * One of those two may be NULL. Only the first has an input place, and only the last an output
+ * place. */
 bool kn_strips_pay(const kn_lowering *lowering, const kn_conv *expand, const kn_conv *depthwise,
                    const kn_conv *project);
 kiln_status kn_add_strips(kn_lowering *lowering, const kn_conv *expand, const kn_conv *depthwise,

@@ -44,16 +44,23 @@ static void fill_table(walk *at, int rows, kn_range filter_rows, bool runs) {
     at->product.segments = (filter_rows.end - filter_rows.begin) * pieces;
     at->product.depth = conv->filter.inputs * (runs ? w->kernel : 1);
     at->product.skipped = filter_rows.begin * row_floats;
+    const int64_t stride = conv->input.stride, height = h->input, width = w->input;
+    const int64_t down = h->dilation, across = w->dilation;
+    const float *zeros = at->layer->zeros;
     for (int r = 0; r < rows; r++, advance(at, 1)) {
-        const float **entry = at->table + r;
-        for (int64_t ky = filter_rows.begin; ky < filter_rows.end; ky++) {
-            int64_t y = kn_window_position(h, at->y, ky);
-            for (int64_t kx = 0; kx < pieces; kx++, entry += KN_MAX_TILE_ROWS) {
-                int64_t x = kn_window_position(w, at->x, kx);
-                bool inside = y >= 0 && y < h->input && x >= 0 && x < w->input;
-                *entry =
-                    inside ? at->image + (y * w->input + x) * conv->input.stride : at->layer->zeros;
+        const float **entry = at->table + r, *image = at->image;
+        const int64_t left = kn_window_position(w, at->x, 0);
+        int64_t y = kn_window_position(h, at->y, filter_rows.begin);
+        for (int64_t ky = filter_rows.begin; ky < filter_rows.end; ky++, y += down) {
+            const float *row = y >= 0 && y < height ? image + y * width * stride : NULL;
+            if (runs) {
+                *entry = row ? row + left * stride : zeros;
+                entry += KN_MAX_TILE_ROWS;
+                continue;
             }
+            for (int64_t kx = 0, x = left; kx < pieces;
+                 kx++, x += across, entry += KN_MAX_TILE_ROWS)
+                *entry = row && x >= 0 && x < width ? row + x * stride : zeros;
         }
     }
 }

@@ -77,6 +77,13 @@ float *kn_repeated_array(kn_lowering *lowering, int64_t channels, const kn_value
     return array;
 }
 
+kiln_status kn_constant_row(kn_lowering *lowering, int64_t channels, const kn_value *constant,
+                            kn_slot **slot) {
+    kn_slot row = {KN_SLOT_CONSTANT, (size_t)channels * sizeof(float),
+                   .constant = kn_repeated_array(lowering, channels, constant, 0)};
+    return row.constant ? kn_program_add_slot(lowering->program, row, slot) : KILN_ERROR_MEMORY;
+}
+
 int64_t kn_task_count(const kn_lowering *lowering, int64_t units, double cycles) {
     /* Enough tasks for a fast thread to relieve a slow one, but none so short that claiming it is
      * a noticeable part of its cost. */

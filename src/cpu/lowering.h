@@ -94,6 +94,10 @@ float *kn_channel_array(kn_lowering *lowering, int64_t channels, float value);
 float *kn_repeated_array(kn_lowering *lowering, int64_t channels, const kn_value *constant,
                          float value);
 
+/* A slot with such an array, or with zeros. */
+kiln_status kn_constant_row(kn_lowering *lowering, int64_t channels, const kn_value *constant,
+                            kn_slot **slot);
+
 static inline float kn_float_at(const kn_value *constant, size_t index) {
     return (float)kn_load_real(constant->type.dtype, constant->constant->data, index);
 }

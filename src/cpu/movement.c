@@ -198,13 +198,8 @@ static kiln_status add_margin(kn_lowering *lowering, const kn_node *node, kn_typ
     if (count == 0)
         return KILN_OK;
     if (node->attrs.mode == KN_PAD_MODE_CONSTANT) {
-        const kn_value *given = kn_node_input(node, 2);
-        kn_slot filler = {KN_SLOT_CONSTANT, sizeof(float),
-                          .constant =
-                              kn_channel_array(lowering, 1, given ? kn_float_at(given, 0) : 0)};
         from = (kn_view){0};
-        KN_TRY(filler.constant ? kn_program_add_slot(lowering->program, filler, &from.slot)
-                               : KILN_ERROR_MEMORY);
+        KN_TRY(kn_constant_row(lowering, 1, kn_node_input(node, 2), &from.slot));
     } else if (node->attrs.mode == KN_PAD_MODE_EDGE) {
         from.offset += edge * stride;
         from.strides[axis] = 0;

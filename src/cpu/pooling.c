@@ -20,9 +20,11 @@ static void pool_row(const pool_step *self, const float *image, int64_t y, kn_po
     kn_range rows = kn_window_taps(h, y);
     int64_t row_divisor = kn_window_divisor(h, y, self->count_padding);
     job->rows = rows.end - rows.begin;
-    for (int64_t x = 0; x < w->output; x++, job->output += self->output.stride) {
-        bool inside =
-            kn_window_position(w, x, 0) >= 0 && kn_window_position(w, x, w->kernel - 1) < w->input;
+    for (int64_t x = 0; x < w->output;
+         x += job->pixels, job->output += job->pixels * job->output_stride) {
+        int64_t room = w->input - 1 - kn_window_position(w, x, w->kernel - 1);
+        bool inside = kn_window_position(w, x, 0) >= 0 && room >= 0;
+        job->pixels = inside ? KN_MIN(room / w->stride + 1, w->output - x) : 1;
         kn_range columns = inside ? (kn_range){0, w->kernel} : kn_window_taps(w, x);
         job->columns = columns.end - columns.begin;
         job->input = image;
@@ -53,6 +55,8 @@ static void run_pool(const void *context, int64_t task, int thread) {
     kn_pooling pooling = {
         .row_stride = h->dilation * w->input * self->input.stride,
         .column_stride = w->dilation * self->input.stride,
+        .input_stride = w->stride * self->input.stride,
+        .output_stride = self->output.stride,
         .channels = KN_MIN(channel_end, self->channels) - channel,
     };
     part = task / self->channel_parts;
@@ -90,8 +94,9 @@ static kiln_status add_pool(kn_lowering *lowering, const kn_node *node, kn_windo
 
     int64_t blocks = kn_ceil_div(self->channels, CHANNEL_BLOCK);
     double taps = (double)height.kernel * (double)width.kernel;
-    int64_t tasks = kn_task_count(lowering, self->rows * blocks,
-                                  (double)width.output * taps * CHANNEL_BLOCK / 4);
+    int64_t tasks =
+        kn_task_count(lowering, self->rows * blocks,
+                      (double)(width.output * KN_MIN(self->channels, CHANNEL_BLOCK)) * taps / 4);
     self->row_parts = KN_MIN(tasks, self->rows);
     self->channel_parts = tasks / self->row_parts;
     return kn_add_parallel_step(lowering, (kn_step){node->name, kernel, .state = self}, run_pool,

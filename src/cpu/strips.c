@@ -1,5 +1,5 @@
 /* A depthwise convolution and its neighbours, fused over rows of the image: an inverted residual's
- * expansion, depthwise and projection, or a separable convolution's two halves.
+ * expansion, depthwise and projection, or either two neighbours of those.
  *
  * For each output row, a thread expands the input rows that it still lacks into a small ring, runs
  * the depthwise over the ring into one row, and projects that. The wide tensors between the layers
@@ -9,11 +9,12 @@
 #include "cpu/sparse.h"
 
 typedef struct strips_step {
-    bool expands, expand_skips_zeros, project_skips_zeros;
+    bool expands, projects, expand_skips_zeros, project_skips_zeros;
     kn_direct_layer expand, project;
     kn_depthwise_layer depthwise;
     kn_activation depthwise_activation;
     kn_place input;
+    kn_outlet outlet;
     int64_t ring_rows, ring_row_floats, output_row_floats, row_pointers;
     int64_t rows, tasks; /* output rows, over the whole batch */
 } strips_step;
@@ -58,7 +59,7 @@ static void run_strip(const void *context, int64_t task, int thread) {
     const float **rows = (const float **)(void *)(filtered + self->output_row_floats);
     const float **table = rows + self->row_pointers;
     const float *input = kn_place_address(job->frame, self->input);
-    kn_sink sink = kn_outlet_sink(&self->project.conv.outlet, job->frame);
+    kn_sink sink = kn_outlet_sink(&self->outlet, job->frame);
     kn_sink between = {filtered, self->depthwise.channels,
                        .activation = self->depthwise_activation};
 
@@ -78,12 +79,13 @@ static void run_strip(const void *context, int64_t task, int thread) {
             else
                 rows[ky] = input + source * w->input * self->input.stride;
         }
-        kn_depthwise_row(&self->depthwise, rows,
-                         self->expands ? self->depthwise.channels : self->input.stride, &between,
-                         table);
         kn_sink row_sink = kn_sink_at(&sink, row * w->output, 0);
-        multiply_row(&self->project, self->project_skips_zeros, filtered, 0, w->output, &row_sink,
-                     table);
+        kn_depthwise_row(&self->depthwise, rows,
+                         self->expands ? self->depthwise.channels : self->input.stride,
+                         self->projects ? &between : &row_sink, table);
+        if (self->projects)
+            multiply_row(&self->project, self->project_skips_zeros, filtered, 0, w->output,
+                         &row_sink, table);
     }
 }
 
@@ -106,7 +108,7 @@ bool kn_strips_pay(const kn_lowering *lowering, const kn_conv *expand, const kn_
     int64_t saved =
         (expand ? h->input * w->input : h->output * w->output) * depthwise->filter.outputs;
     /* Where a bit could depend on the answer, the answer must not depend on the threads. */
-    bool skips_zeros = kn_may_skip_zeros(lowering->cpu, project) ||
+    bool skips_zeros = (project && kn_may_skip_zeros(lowering->cpu, project)) ||
                        (expand && kn_may_skip_zeros(lowering->cpu, expand));
     int64_t threads = skips_zeros ? 1 : kn_pool_threads(lowering->pool);
     if (expand && kn_skips_padding(lowering->cpu, expand))
@@ -130,7 +132,9 @@ kiln_status kn_add_strips(kn_lowering *lowering, const kn_conv *expand, const kn
         .row_pointers = kn_round_up(depthwise->height.kernel, KN_ALIGNMENT / sizeof(float *)),
         .expand_skips_zeros =
             expand && kn_is_pointwise(expand) && kn_may_skip_zeros(lowering->cpu, expand),
-        .project_skips_zeros = kn_may_skip_zeros(lowering->cpu, project),
+        .projects = project != NULL,
+        .outlet = (project ? project : depthwise)->outlet,
+        .project_skips_zeros = project && kn_may_skip_zeros(lowering->cpu, project),
         .depthwise_activation = depthwise->outlet.activation,
         .input = first->input,
         .ring_rows = expand ? depthwise->height.kernel : 0,
@@ -141,9 +145,10 @@ kiln_status kn_add_strips(kn_lowering *lowering, const kn_conv *expand, const kn
     if (expand)
         KN_TRY(kn_prepare_direct(lowering, expand, &self->expand));
     KN_TRY(kn_prepare_depthwise(lowering, depthwise, &self->depthwise));
-    KN_TRY(kn_prepare_direct(lowering, project, &self->project));
+    if (project)
+        KN_TRY(kn_prepare_direct(lowering, project, &self->project));
 
-    double flops = (expand ? expand->flops : 0) + depthwise->flops + project->flops;
+    double flops = (expand ? expand->flops : 0) + depthwise->flops + (project ? project->flops : 0);
     self->tasks = kn_task_count(lowering, self->rows,
                                 flops / (double)(self->rows * 4 * lowering->cpu->kernels->lanes));
     int64_t table = KN_MAX(kn_depthwise_table_size(&self->depthwise),
@@ -156,13 +161,15 @@ kiln_status kn_add_strips(kn_lowering *lowering, const kn_conv *expand, const kn
     int64_t floats = line + self->ring_rows * self->ring_row_floats + self->output_row_floats;
     kn_step step = {
         .name = first->name,
-        .kernel = expand ? "fused inverted residual" : "fused separable",
+        .kernel = !project ? "fused expansion"
+                  : expand ? "fused inverted residual"
+                           : "fused separable",
         .flops = flops,
         .scratch_size =
             (size_t)floats * sizeof(float) + (size_t)self->row_pointers * sizeof(float *) + tables,
         .run = run_strips,
         .state = self,
     };
-    kn_place places[] = {first->input, project->outlet.output, project->outlet.residual};
+    kn_place places[] = {first->input, self->outlet.output, self->outlet.residual};
     return kn_add_step(lowering, step, places, KN_COUNT_OF(places));
 }

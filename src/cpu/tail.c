@@ -71,11 +71,12 @@ static bool is_computed(const kn_lowering *lowering, const kn_value *value) {
 /* Where both sides of a sum could take it, the one that runs later does, because only then is the
  * other side computed. */
 static const kn_value *residual_of(const kn_lowering *lowering, const kn_node *sum,
-                                   const kn_value *own) {
+                                   const kn_value *own, int axis) {
     if (!sum || sum->op->code != KN_OP_ADD)
         return NULL;
     const kn_value *other = sum->inputs[sum->inputs[0] == own];
-    return kn_type_equal(&other->type, &own->type) && is_computed(lowering, other) ? other : NULL;
+    bool is_whole = kn_type_equal(&other->type, &own->type) && is_computed(lowering, other);
+    return is_whole || kn_fits_lines(other, &own->type, 1u << axis) ? other : NULL;
 }
 
 static bool can_fold(const kn_node *node, const kn_tail *tail, unsigned takes) {
@@ -107,7 +108,8 @@ kn_tail kn_find_tail(const kn_lowering *lowering, const kn_node *head, int axis,
         tail.result = next->outputs[0];
         next = kn_next_node(lowering, tail.result);
     }
-    tail.residual = takes & KN_TAKES_CHANNELS ? residual_of(lowering, next, tail.result) : NULL;
+    tail.residual =
+        takes & KN_TAKES_CHANNELS ? residual_of(lowering, next, tail.result, axis) : NULL;
     if (tail.residual) {
         tail.sum = next;
         tail.result = next->outputs[0];
@@ -139,10 +141,12 @@ kiln_status kn_claim_tail(kn_lowering *lowering, const kn_tail *tail, int64_t ch
 kiln_status kn_open_outlet(kn_lowering *lowering, const kn_tail *tail, kn_place input,
                            kn_outlet *outlet) {
     const unsigned axes = 1u << tail->axis;
+    const int64_t channels = kn_line_length(&tail->result->type, axes);
     *outlet = (kn_outlet){0};
-    KN_TRY(kn_claim_tail(lowering, tail, kn_line_length(&tail->result->type, axes),
-                         &outlet->activation));
-    if (tail->residual) {
+    KN_TRY(kn_claim_tail(lowering, tail, channels, &outlet->activation));
+    if (tail->residual && !kn_type_equal(&tail->residual->type, &tail->result->type)) {
+        KN_TRY(kn_constant_row(lowering, channels, tail->residual, &outlet->residual.slot));
+    } else if (tail->residual) {
         KN_TRY(kn_read_lines(lowering, tail->residual, axes, &outlet->residual));
         /* Writing over a residual that nothing else needs halves the memory traffic. */
         const kn_home *spent = kn_home_of(lowering, tail->residual);

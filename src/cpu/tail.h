@@ -10,7 +10,7 @@ typedef struct kn_tail {
     const kn_node *head; /* the layer itself; NULL if there is only an activation */
     const kn_node *folds[KN_MAX_FOLDS], *sum, *activation; /* each may be NULL */
     const kn_idiom *spelling;                              /* if it ends in `activation` */
-    const kn_value *residual;                              /* the other input of `sum` */
+    const kn_value *residual; /* the other input of `sum`, or its one row */
     const kn_value *result;
     int axis; /* of the channels */
 } kn_tail;

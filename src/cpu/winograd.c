@@ -237,7 +237,9 @@ static int64_t odd_lines(int64_t floats) {
 static bool cut_into_batches(const kn_lowering *lowering, winograd_step *self) {
     int64_t cache_floats = lowering->cpu->cache_size / (int64_t)sizeof(float);
     int64_t rows = self->shape->rows, row_tiles = kn_ceil_div(self->tiles, rows);
-    int threads = kn_pool_threads(lowering->pool);
+    /* A tiny layer is done before threads could pass its data between their caches. */
+    bool is_tiny = self->conv.flops < 16 * (double)cache_floats;
+    int threads = is_tiny ? 1 : kn_pool_threads(lowering->pool);
     /* Every batch streams all the weights, so it should be tall enough to hide that. Beyond that it
      * should be short enough to stay in cache. */
     const int64_t tall_enough = 30;

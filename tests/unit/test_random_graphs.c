@@ -93,7 +93,9 @@ static kn_value *add_newer_layer(growth *g, kn_value *x) {
     case 5:
         return APPLY(s, softmax, &(kn_attrs){.axis = pick(s, 1, 3)}, x);
     case 6:
-        return APPLY(s, mul, NULL, x, add_noise(s, FLOATS(x->type.dims[1], 1, 1), 0.5f, 1));
+        x = APPLY(s, mul, NULL, x, add_noise(s, FLOATS(x->type.dims[1], 1, 1), 0.5f, 1));
+        return APPLY(s, add, NULL, x,
+                     add_noise(s, FLOATS(PICK(s, 1, x->type.dims[1]), 1, 1), 1, 0));
     case 7: {
         kn_value *largest =
             APPLY(s, reduce_max, &(kn_attrs){.reduce.keep_dims = 1}, x, INTS(s, pick(s, 1, 3)));

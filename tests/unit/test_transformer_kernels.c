@@ -165,6 +165,26 @@ static void large_and_dilated_filters(void **state) {
     }
 }
 
+/* As before a squeeze-excitation, where no projection can follow. */
+static void expansions_fused_over_strips(void **state) {
+    (void)state;
+    for (uint64_t seed = 1; seed <= 24; seed++) {
+        sketch s = sketch_begin(seed);
+        s.cache_size = 10 << 10;
+        int64_t wide = PICK(&s, 20, 24), kernel = PICK(&s, 3, 5), stride = pick(&s, 1, 2);
+        kn_value *x = add_input(&s, FLOATS(pick(&s, 1, 2), 3, 26, pick(&s, 9, 23)));
+        kn_window_attrs window = {.auto_pad = KN_PAD_SAME_UPPER};
+        x = add_any_activation(&s, add_conv(&s, x, wide, 1, PICK(&s, 1, 2), window));
+        window.group = wide;
+        window.strides = (kn_ints){2, {stride, stride}};
+        x = add_conv(&s, x, wide, kernel, kernel, window);
+        if (pick(&s, 0, 1))
+            x = APPLY(&s, add, NULL, x, add_input(&s, x->type));
+        add_output(&s, add_any_activation(&s, x));
+        check_sketch(&s, "fused expansion");
+    }
+}
+
 static void abandoned_weights_are_let_go(void **state) {
     (void)state;
     for (int shares_chunks = 0; shares_chunks < 2; shares_chunks++) {
@@ -197,6 +217,7 @@ int main(void) {
         cmocka_unit_test(spelled_normalisations),
         cmocka_unit_test(near_misses_are_not_fused_wrongly),
         cmocka_unit_test(large_and_dilated_filters),
+        cmocka_unit_test(expansions_fused_over_strips),
         cmocka_unit_test(abandoned_weights_are_let_go),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

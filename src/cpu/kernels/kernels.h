@@ -215,11 +215,12 @@ typedef struct kn_blend {
     int64_t output_stride;
 } kn_blend;
 
-/* One output pixel from a grid of input pixels. */
+/* Neighbouring output pixels, each from a grid of input pixels. */
 typedef struct kn_pooling {
     const float *input;
     int64_t rows, row_stride, columns, column_stride, channels;
     float *output;
+    int64_t pixels, input_stride, output_stride; /* from one pixel and its grid to the next */
 } kn_pooling;
 
 #define KN_MAX_WINOGRAD_POINTS 64

@@ -33,13 +33,20 @@ INLINE void pool_vectors(const kn_pooling *job, bool is_max, float divisor, int 
                        is_max ? results[v] : results[v] / vec_splat(divisor), count - v * LANES);
 }
 
-INLINE void pool_channels(const kn_pooling *job, bool is_max, float divisor) {
+INLINE void pool_channels(const kn_pooling *pixels, bool is_max, float divisor) {
     const int64_t block = (int64_t)POOLED_VECTORS * LANES;
-    int64_t channel = 0;
-    for (; channel + block <= job->channels; channel += block)
-        pool_vectors(job, is_max, divisor, POOLED_VECTORS, channel, block);
-    for (; channel < job->channels; channel += LANES)
-        pool_vectors(job, is_max, divisor, 1, channel, job->channels - channel);
+    kn_pooling job = *pixels;
+    for (int64_t pixel = 0; pixel < job.pixels; pixel++) {
+        job.input = pixels->input + pixel * job.input_stride;
+        job.output = pixels->output + pixel * job.output_stride;
+        int64_t channel = 0;
+        for (; channel + block <= job.channels; channel += block)
+            pool_vectors(&job, is_max, divisor, POOLED_VECTORS, channel, block);
+        for (; channel + block / 2 <= job.channels; channel += block / 2)
+            pool_vectors(&job, is_max, divisor, POOLED_VECTORS / 2, channel, block / 2);
+        for (; channel < job.channels; channel += LANES)
+            pool_vectors(&job, is_max, divisor, 1, channel, job.channels - channel);
+    }
 }
 
 static void max_pool(const kn_pooling *job) {
