@@ -19,10 +19,6 @@ from netkiln._tensor import Tensor, as_tensor
 
 _Make = Callable[[Handle, list[int]], int | None]
 
-# Only a plan widens float16 for the tuned kernels, and the plain ones take 100 times as long.
-_PRODUCTS = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul"})
-_HALF = np.dtype(np.float16)
-
 
 class _Eager(threading.local):
     """A net keeps every weight that it has packed, so it is replaced once most are out of use."""
@@ -102,9 +98,6 @@ def apply_many(op: str, /, *inputs: Any, **attributes: Any) -> tuple[Tensor, ...
     tensors = [None if x is None else in_precision(as_tensor(x)) for x in inputs]
     while tensors and tensors[-1] is None:
         tensors.pop()
-    if op in _PRODUCTS and not thread.trace and all(x is None or x.dtype == _HALF for x in tensors):
-        wide = [None if x is None else cast(x, np.dtype(np.float32)) for x in tensors]
-        return tuple(cast(x, _HALF) for x in apply_many(op, *wide, **attributes))
     given = {name: value for name, value in attributes.items() if value is not None}
     given = {name: int(v) if isinstance(v, bool) else v for name, v in given.items()}
     text = json.dumps(given, default=_plain).encode() if given else None

@@ -1,8 +1,11 @@
 #include "runtime/backend.h"
 
+#include <string.h>
+
 #include "base/cpus.h"
 #include "base/subnormals.h"
 #include "base/util.h"
+#include "passes/float16.h"
 
 kiln_status kn_device_open(kn_device *device, const kn_backend *backend,
                            const kiln_plan_options *options) {
@@ -32,6 +35,11 @@ static kiln_status lower(kn_device *device, kn_pool *pool, kn_program *program) 
     KN_TRY(backend->lower(device->state, pool, program));
     KN_TRY(kn_program_plan_memory(program));
     return backend->prepare ? backend->prepare(device->state, pool, program) : KILN_OK;
+}
+
+kiln_status kn_device_widen(const kn_device *device, const kn_graph *graph, kn_graph **wide) {
+    bool packs_float16 = strcmp(device->backend->name, "cpu") == 0;
+    return kn_widen_float16(graph, (kn_widening){.keeps_weights = packs_float16}, wide);
 }
 
 kiln_status kn_device_lower(kn_device *device, kn_pool *pool, kn_program *program) {

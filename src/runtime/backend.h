@@ -68,6 +68,9 @@ kiln_status kn_device_open(kn_device *device, const kn_backend *backend,
                            const kiln_plan_options *options);
 void kn_device_close(kn_device *device);
 
+/* The graph with float16 arithmetic made float32, which is what the back ends lower. */
+kiln_status kn_device_widen(const kn_device *device, const kn_graph *graph, kn_graph **wide);
+
 /* Lowers a program and plans its memory. A graph with a shape that depends on data is left as it
  * is, to be interpreted. */
 kiln_status kn_device_lower(kn_device *device, kn_pool *pool, kn_program *program);

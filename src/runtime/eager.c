@@ -104,6 +104,10 @@ static kiln_status apply_tuned(kn_executor *executor, eager_call *call) {
     kn_program *program;
     kiln_tensor **fed;
     KN_TRY(make_graph(call, &graph, &fed));
+    if (call->op->flops) { /* the rest are not worth two conversions */
+        KN_TRY(kn_device_widen(executor->device, graph, &graph));
+        KN_TRY(kn_arena_defer(&call->scratch, kn_graph_release, graph));
+    }
     KN_TRY(kn_program_create(graph, &program));
     KN_TRY(kn_arena_defer(&call->scratch, release_program, program));
     KN_TRY(kn_device_lower(executor->device, executor->pool, program));

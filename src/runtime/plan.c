@@ -1,16 +1,12 @@
 #include "runtime/plan.h"
 
-#include <string.h>
-
 #include "base/memory.h"
-#include "passes/float16.h"
 #include "passes/passes.h"
 
 /* Widening comes first, or folding would expand the weights behind a Cast. */
-static kiln_status simplify(const kn_graph *graph, const kn_backend *backend, kn_graph **result) {
+static kiln_status simplify(const kn_device *device, const kn_graph *graph, kn_graph **result) {
     kn_graph *wide;
-    KN_TRY(kn_widen_float16(graph, (kn_widening){.keeps_weights = !strcmp(backend->name, "cpu")},
-                            &wide));
+    KN_TRY(kn_device_widen(device, graph, &wide));
     kiln_status status = kn_fold_constants(wide, result);
     kn_graph_release(wide);
     return status;
@@ -22,7 +18,7 @@ static kiln_status prepare(kiln_plan *plan, const kn_graph *graph, const kn_back
     /* Folded here rather than for each shape, a computed weight is packed only once. */
     kn_graph *folded = NULL;
     if (options->mode != KILN_MODE_REFERENCE)
-        KN_TRY(simplify(graph, backend, &folded));
+        KN_TRY(simplify(&plan->device, graph, &folded));
     kn_routine_open(&plan->routine, folded ? folded : graph);
     kn_graph_release(folded);
     return KILN_OK;

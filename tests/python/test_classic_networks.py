@@ -58,8 +58,8 @@ def test_adaptive_pool_exports_as_plain_onnx(netkiln, tmp_path, network, size, g
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["zoo:alexnet", "--set=origin=paddle", "--shape=1,3,256,256"], "should have 9216"),
-        (["zoo:vgg11", "--set=origin=mindspore", "--shape=1,3,64,64"], "should have 25088"),
+        (["zoo:alexnet", "--set=origin=paddle", "--shape=1,3,256,256"], "takes float32[N,9216]"),
+        (["zoo:vgg11", "--set=origin=mindspore", "--shape=1,3,64,64"], "takes float32[N,25088]"),
         (["zoo:lenet5", "--shape=1,1,28,28"], "does not accept the shape"),
         (["zoo:alexnet", "--set=classes=0", "--shape=1,3,20,20"], "maxpool"),
         (["zoo:alexnet", "--set=classes=0", "--shape=1,3,224"], "has 3 dimensions"),

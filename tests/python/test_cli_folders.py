@@ -145,7 +145,7 @@ def test_stated_preprocessing_is_pillows_and_travels_with_an_export(netkiln, tmp
         ([1, 3, 6, 8], "--csv --json", 2, "--csv does not go with --json"),
     ],
 )
-def test_nothing_is_guessed(netkiln, tmp_path, shape, options, status, message):  # noqa: PLR0913
+def test_nothing_is_guessed(netkiln, tmp_path, shape, options, status, message):
     save_picture(tmp_path / "a.png", 1)
     model = save_model(tmp_path / "m.onnx", shape)
     result = netkiln("run", model, tmp_path / "a.png", *options.split(), expect=status)

@@ -148,7 +148,7 @@ def test_ctrl_c_stops_an_endless_loop(netkiln, tmp_path):
     with subprocess.Popen(
         command,
         stdout=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         try:
             assert json.loads(process.stdout.readline())["outputs"][0]["values"] == [-1]
