@@ -9,7 +9,7 @@ import onnx
 import pytest
 from mock_hub import REPO, MockHub, Reply
 from onnx_support import run_ort, try_run
-from paddle_support import FOLDER, assert_outputs, check, images
+from paddle_support import FOLDER, assert_outputs, check, images, operator, save_pdmodel
 
 X = {"x": images(2, 1, 3, 4)}
 EXPECTED = [np.load(FOLDER / "sample_output.npy")]
@@ -156,3 +156,62 @@ def test_every_sample_runs_or_is_refused_by_name(netkiln, samples, tmp_path):
             assert json.loads(netkiln("inspect", path, "--json").stdout)["unsupported"] == []
         else:
             netkiln("export", path, "-o", tmp_path / "model.onnx")
+
+
+def integer(name, value):
+    """As Paddle 2 writes an int32 among the tensors of a list."""
+    attributes = {"value": float(value), "str_value": str(value), "dtype": 2, "shape": [1]}
+    return operator("fill_constant", {}, {"Out": name}, **attributes)
+
+
+@pytest.mark.parametrize(
+    ("end", "dropped", "index"), [(2**31 - 1, [], slice(-1, None)), (0, [1], -1)]
+)
+def test_a_slice_reaches_the_end(netkiln, tmp_path, end, dropped, index):
+    """A float cannot hold the largest int32, and a computed x[i] ends at i + 1 even for -1."""
+    operands = {"Input": "x", "StartsTensorList": "start", "EndsTensorList": "end"}
+    cut = operator("slice", operands, {"Out": "y"}, axes=[1], decrease_axis=dropped)
+    x = images(2, 3)
+    path = save_pdmodel(tmp_path, x.shape, integer("start", -1), integer("end", end), cut)
+    check(netkiln, path, tmp_path, [x], [[x[:, index]]])
+
+
+def test_paddle_2_rounds_halves_away_from_zero(netkiln, tmp_path):
+    x = np.float32([-2.5, -0.5, 0.49999997, 0.5, 1.5, 2.5, 2.6, 2**23 + 1])
+    path = save_pdmodel(tmp_path, x.shape, operator("round", {"X": "x"}, {"Out": "y"}))
+    [y] = try_run(netkiln, path, {"x": x}, tmp_path).values()
+    assert y.tolist() == [-3, -1, 0, 1, 2, 3, 3, 2**23 + 1]
+
+
+POOL = {"pooling_type": "avg", "strides": [2, 2], "paddings": [0, 0]}
+RESTING_ON_SIZES = {
+    "unstack": [operator("unstack", {"X": "x"}, {"Y": "a b y"}, axis=2)],
+    "ceil_mode": [operator("pool2d", {"X": "x"}, {"Out": "y"}, ksize=[1, 1], ceil_mode=1, **POOL)],
+    "computed axis": [
+        operator("shape", {"Input": "x"}, {"Out": "s"}),
+        operator("slice", {"Input": "s"}, {"Out": "h"}, axes=[0], starts=[2], ends=[3]),
+        operator("concat", {"X": "x x", "AxisTensor": "h"}, {"Out": "y"}),
+    ],
+}
+
+
+@pytest.mark.parametrize("name", RESTING_ON_SIZES)
+def test_a_shape_that_would_make_the_reading_untrue_is_refused(netkiln, tmp_path, name):
+    path = save_pdmodel(tmp_path, (1, 1, 3, 3), *RESTING_ON_SIZES[name])
+    assert isinstance(try_run(netkiln, path, {"x": images(1, 1, 3, 3)}, tmp_path), dict)
+    feeds = {"x": images(1, 1, 6, 6)}
+    assert "error" in try_run(netkiln, path, feeds, tmp_path, "--shape", "1,1,6,6")
+
+
+def test_a_weight_that_lasts_from_run_to_run_is_refused(netkiln, tmp_path):
+    x, weight = images(2), np.float32([1, 2])
+    add = operator("elementwise_add", {"X": "x", "Y": "w"}, {"Out": "y"})
+    path = save_pdmodel(
+        tmp_path, x.shape, add, operator("assign", {"X": "y"}, {"Out": "w"}), weight=weight
+    )
+    assert "changes the weight 'w'" in try_run(netkiln, path, {"x": x}, tmp_path)
+    # Set before it is read, it carries nothing over.
+    save_pdmodel(
+        tmp_path, x.shape, operator("assign", {"X": "x"}, {"Out": "w"}), add, weight=weight
+    )
+    check(netkiln, path, tmp_path, [x], [[x + x]])

@@ -136,15 +136,23 @@ kn_value *kn_paddle_log1p(kn_paddle_step *s) {
     return KN_APPLY(s->b, log, kn_build_with(s->b, &kn_op_add, kn_paddle_tensor(s, 0), 1));
 }
 
+/* Paddle 2, which had no `decimals`, rounds a half away from zero, and Paddle 3.3 to even. */
 kn_value *kn_paddle_round(kn_paddle_step *s) {
     (void)KN_PADDLE_CHECK(s, kn_paddle_int(s, "decimals", 0) == 0, "`decimals` must be 0");
-    return KN_APPLY(s->b, round, kn_paddle_tensor(s, 0));
+    kn_builder *b = s->b;
+    kn_value *x = kn_paddle_tensor(s, 0), *even = KN_APPLY(b, round, x);
+    if (s->program->is_json || kn_paddle_find_attr(s->source, "decimals"))
+        return even;
+    kn_value *gap = KN_APPLY(b, abs, KN_APPLY(b, sub, x, even));
+    kn_value *away = KN_APPLY(b, add, x, kn_build_with(b, &kn_op_mul, KN_APPLY(b, sign, x), 0.5));
+    return KN_APPLY(b, where, kn_build_with(b, &kn_op_equal, gap, 0.5), away, even);
 }
 
 static kn_value *factor(kn_paddle_step *s, int index, const char *flag) {
     kn_value *x = kn_paddle_tensor(s, index);
     int rank = x->type.rank;
-    return rank >= 2 && kn_paddle_int(s, flag, 0) ? kn_build_swapped(s->b, x, rank - 2, rank - 1) : x;
+    return rank >= 2 && kn_paddle_int(s, flag, 0) ? kn_build_swapped(s->b, x, rank - 2, rank - 1)
+                                                  : x;
 }
 
 kn_value *kn_paddle_matmul(kn_paddle_step *s) {

@@ -9,6 +9,8 @@ typedef struct reader {
     kn_paddle_program program;
     kn_graph *graph;
     kn_map values, reads; /* as in kn_paddle_step */
+    kn_map weights;       /* variable to the kn_value that the file gives it */
+    kn_map used_weights;  /* the same, for those whose stored value has been read */
 } reader;
 
 static kiln_status list_unsupported(const kn_paddle_program *program, kn_arena *arena,
@@ -61,6 +63,7 @@ static kiln_status add_parameters(reader *self) {
         const char *name = self->program.parameters.items[i].name;
         kn_value *value;
         KN_TRY(kn_graph_add_constant(self->graph, name, tensors[i], &value));
+        KN_TRY(kn_map_put(&self->weights, &self->arena, name, value));
         KN_TRY(kn_map_put(&self->values, &self->arena, name, value));
     }
     return KILN_OK;
@@ -89,11 +92,40 @@ static kiln_status count_reads(reader *self) {
     return KILN_OK;
 }
 
+static kiln_status note_used_weights(reader *self, const kn_paddle_slots *operands) {
+    for (size_t k = 0; k < operands->count; k++)
+        for (size_t n = 0; n < operands->items[k].variables.count; n++) {
+            const char *name = operands->items[k].variables.items[n];
+            kn_value *stored = kn_map_get(&self->weights, name);
+            if (stored && stored == kn_map_get(&self->values, name))
+                KN_TRY(kn_map_put(&self->used_weights, &self->arena, name, stored));
+        }
+    return KILN_OK;
+}
+
+/* Paddle's next run would start from the changed weight. */
+static kiln_status check_weights_stay(const reader *self) {
+    for (size_t i = 0; i < self->program.parameters.count; i++) {
+        const char *name = self->program.parameters.items[i].name;
+        const kn_value *used = kn_map_get(&self->used_weights, name);
+        KN_REQUIRE(!used || used == kn_map_get(&self->values, name), KILN_ERROR_UNSUPPORTED,
+                   "each run changes the weight '%s' for the next, which netkiln does not support "
+                   "for Paddle; make it an input and an output of the model",
+                   name);
+    }
+    return KILN_OK;
+}
+
 static kiln_status add_op(reader *self, const kn_paddle_op *op) {
     kn_builder builder = {self->graph, op->name};
-    kn_paddle_step step = {&builder,      &self->arena, &self->program,
-                           &self->values, &self->reads, op,
+    kn_paddle_step step = {&builder,
+                           &self->arena,
+                           &self->program,
+                           &self->values,
+                           &self->reads,
+                           op,
                            kn_paddle_find_operator(op->type, self->program.is_json)};
+    KN_TRY(note_used_weights(self, &op->operands));
     if (step.row->op)
         step.attrs = step.row->op->defaults;
     kn_paddle_set_result(&step, 0, 0, step.row->convert(&step));
@@ -106,7 +138,8 @@ static kiln_status add_outputs(reader *self) {
         const char *name = port->declared.name;
         kn_value *value = kn_map_get(&self->values, port->variable);
         KN_REQUIRE(value, KILN_ERROR_UNSUPPORTED,
-                   "output '%s' is not defined, or is a result that netkiln does not compute", name);
+                   "output '%s' is not defined, or is a result that netkiln does not compute",
+                   name);
         if (kn_map_get(&self->graph->output_names, name)) /* one variable, fetched twice */
             name = kn_arena_printf(&self->arena, "%s_%zu", name, i);
         KN_TRY(name ? kn_graph_add_output(self->graph, name, value) : KILN_ERROR_MEMORY);
@@ -128,6 +161,7 @@ static kiln_status build(reader *self, kn_graph **graph) {
     KN_TRY(count_reads(self));
     for (size_t i = 0; i < self->program.ops.count; i++)
         KN_TRY(add_op(self, &self->program.ops.items[i]));
+    KN_TRY(check_weights_stay(self));
     KN_TRY(add_outputs(self));
     /* This drops the nodes that a converter built and then replaced. */
     KN_TRY(kn_rewrite(self->graph, &(kn_rewrite_options){0}, graph));

@@ -11,12 +11,14 @@ kn_value *kn_paddle_same(kn_paddle_step *s) {
 /* An integer is exact only as the text beside the attribute, which is a float. */
 static kn_value *fill_value(kn_paddle_step *s, int index, kiln_dtype dtype) {
     const kn_paddle_attr *exact = kn_paddle_find_attr(s->source, "str_value");
-    if (dtype == KILN_INT64 && exact && exact->text && *exact->text &&
-        !kn_paddle_optional(s, index)) {
+    if (s->b->status == KILN_OK && !kn_dtype_is_float(dtype) && exact && exact->text &&
+        *exact->text && !kn_paddle_optional(s, index)) {
         char *end;
         int64_t value = strtoll(exact->text, &end, 10);
+        uint64_t element = 0;
+        kn_store_int(dtype, &element, 0, value);
         if (!*end)
-            return kn_build_data(s->b, &(kn_type){dtype}, &value);
+            return kn_build_data(s->b, &(kn_type){dtype}, &element);
     }
     return kn_paddle_scalar(s, index, dtype, 0);
 }
@@ -46,14 +48,16 @@ kn_value *kn_paddle_full_for_batch(kn_paddle_step *s) {
     int to = kn_paddle_axis(s, kn_paddle_int(s, "output_dim_idx", 0), shape.count);
     if (b->status != KILN_OK)
         return x;
-    kn_value *before = kn_build_ints(b, shape.at, to), *batch = kn_paddle_dims(b, x, from, from + 1);
+    kn_value *before = kn_build_ints(b, shape.at, to),
+             *batch = kn_paddle_dims(b, x, from, from + 1);
     kn_value *after = kn_build_ints(b, shape.at + to + 1, shape.count - to - 1);
     return KN_APPLY(b, expand, value, KN_BUILD_JOINED(b, 0, before, batch, after));
 }
 
 kn_value *kn_paddle_values(kn_paddle_step *s) {
-    static const char *const names[] = {"value",        "values",       "fp32_values", "fp64_values",
-                                        "int32_values", "int64_values", "bool_values"};
+    static const char *const names[] = {"value",       "values",       "fp32_values",
+                                        "fp64_values", "int32_values", "int64_values",
+                                        "bool_values"};
     const kn_paddle_attr *values = NULL;
     for (size_t i = 0; i < KN_COUNT_OF(names) && !(values && values->numbers.count); i++)
         values = kn_paddle_find_attr(s->source, names[i]);
@@ -182,14 +186,36 @@ kn_value *kn_paddle_split(kn_paddle_step *s) {
     return first;
 }
 
+/* By a Split, which fails on an axis of another size where a Gather would leave some of it out. */
 kn_value *kn_paddle_unstack(kn_paddle_step *s) {
     kn_value *x = kn_paddle_tensor(s, 0), *part = x;
-    kn_attrs attrs = {.axis = kn_paddle_int(s, "axis", 0)};
-    for (int i = kn_paddle_result_count(s, 0) - 1; i >= 0; i--) {
-        part = KN_BUILD(s->b, &kn_op_gather, &attrs, x, kn_build_scalar(s->b, KILN_INT64, i));
+    int axis = kn_paddle_axis(s, kn_paddle_int(s, "axis", 0), x->type.rank);
+    int count = kn_paddle_result_count(s, 0);
+    if (!KN_PADDLE_CHECK(s, count > 0, "it has no results"))
+        return x;
+    kn_value *first = KN_BUILD(s->b, &kn_op_split, &((kn_attrs){.split = {axis, count}}), x);
+    for (int i = count - 1; i >= 0; i--) {
+        part = kn_build_squeezed(s->b, kn_build_result(s->b, first, i), 1u << axis);
         kn_paddle_set_result(s, 0, i, part);
     }
     return part;
+}
+
+/* x[i] is the slice up to i + 1 with its axis dropped, so there an end of 0 is the far edge. */
+static kn_value *ends_of_indices(kn_builder *b, kn_value *ends, kn_ints axes, kn_ints dropped) {
+    const kiln_tensor *known = kn_value_known(ends);
+    kn_ints edges = {axes.count};
+    bool may_be_zero = false;
+    for (int i = 0; i < axes.count && i < ends->type.dims[0]; i++)
+        for (int k = 0; k < dropped.count; k++)
+            if (dropped.at[k] == axes.at[i]) {
+                edges.at[i] = INT32_MAX;
+                may_be_zero |= !known || kn_load_int(KILN_INT64, known->data, (size_t)i) == 0;
+            }
+    if (!may_be_zero)
+        return ends;
+    kn_value *is_zero = kn_build_with(b, &kn_op_equal, ends, 0);
+    return KN_APPLY(b, where, is_zero, kn_build_ints(b, edges.at, edges.count), ends);
 }
 
 kn_value *kn_paddle_slice(kn_paddle_step *s) {
@@ -203,6 +229,8 @@ kn_value *kn_paddle_slice(kn_paddle_step *s) {
         kn_value *runs_out = KN_APPLY(b, and, backward, kn_build_with(b, &kn_op_equal, ends, -1));
         ends = KN_APPLY(b, where, runs_out, KN_BUILD_INTS(b, INT32_MIN), ends);
     }
+    if (!steps)
+        ends = ends_of_indices(b, ends, axes, dropped);
     kn_value *y = KN_APPLY(b, slice, x, starts, ends, kn_build_ints(b, axes.at, axes.count), steps);
     return dropped.count ? KN_APPLY(b, squeeze, y, kn_build_ints(b, dropped.at, dropped.count)) : y;
 }
@@ -211,7 +239,8 @@ kn_value *kn_paddle_flip(kn_paddle_step *s) {
     kn_value *x = kn_paddle_tensor(s, 0);
     kn_ints axes = kn_paddle_ints(s, "axis");
     for (int i = 0; i < axes.count; i++)
-        x = kn_build_sliced(s->b, x, kn_paddle_axis(s, axes.at[i], x->type.rank), -1, INT64_MIN, -1);
+        x = kn_build_sliced(s->b, x, kn_paddle_axis(s, axes.at[i], x->type.rank), -1, INT64_MIN,
+                            -1);
     return x;
 }
 
@@ -246,16 +275,19 @@ kn_value *kn_paddle_expand(kn_paddle_step *s) {
 kn_value *kn_paddle_expand_as(kn_paddle_step *s) {
     kn_value *x = kn_paddle_tensor(s, 0), *like = kn_paddle_optional(s, 1);
     return KN_APPLY(s->b, expand, x,
-                    like ? KN_APPLY(s->b, shape, like) : KN_APPLY(s->b, abs, kn_paddle_sizes(s, 2)));
+                    like ? KN_APPLY(s->b, shape, like)
+                         : KN_APPLY(s->b, abs, kn_paddle_sizes(s, 2)));
 }
 
 /* `places` picks ONNX's list from Paddle's, whose last place is an added zero. */
-static kn_value *padded(kn_paddle_step *s, kn_value *x, int list, const int64_t *places, int value) {
+static kn_value *padded(kn_paddle_step *s, kn_value *x, int list, const int64_t *places,
+                        int value) {
     kn_builder *b = s->b;
     kn_value *given = kn_paddle_sizes(s, list);
     given = KN_BUILD_JOINED(b, 0, given, KN_BUILD_INTS(b, 0));
     kn_value *pads = KN_APPLY(b, gather, given, kn_build_ints(b, places, 2 * x->type.rank));
-    return KN_BUILD(b, &kn_op_pad, &s->attrs, x, pads, kn_paddle_scalar(s, value, x->type.dtype, 0));
+    return KN_BUILD(b, &kn_op_pad, &s->attrs, x, pads,
+                    kn_paddle_scalar(s, value, x->type.dtype, 0));
 }
 
 /* Before and after, for each axis in turn. */

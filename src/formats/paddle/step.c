@@ -97,9 +97,8 @@ kn_value *kn_paddle_sizes(kn_paddle_step *s, int index) {
             s, attr, &(kn_type){KILN_INT64, 1, {attr ? (int64_t)attr->numbers.count : 0}});
     for (int i = 0; i < parts.count; i++) {
         kn_value *part = kn_build_cast(s->b, parts.items[i], KILN_INT64);
-        parts.items[i] = part->type.rank == 1
-                             ? part
-                             : KN_APPLY(s->b, reshape, part, KN_BUILD_INTS(s->b, -1));
+        parts.items[i] =
+            part->type.rank == 1 ? part : KN_APPLY(s->b, reshape, part, KN_BUILD_INTS(s->b, -1));
     }
     return kn_build_joined(s->b, 0, parts.items, parts.count);
 }
@@ -110,6 +109,8 @@ kn_ints kn_paddle_fixed(kn_paddle_step *s, int index) {
     kn_ints ints = {0};
     if (parts.count == 0)
         return ints_of(s, argument_attr(s, index));
+    for (int i = 0; i < parts.count; i++)
+        s->b->graph->rests_on_shapes |= parts.items[i]->rests_on_shapes;
     return KN_PADDLE_CHECK(s, join_known(parts, &ints),
                            "its operand %.*s must be a constant of at most %d values",
                            (int)name.size, (const char *)name.data, KN_MAX_RANK)
@@ -212,8 +213,8 @@ void kn_paddle_set_result(kn_paddle_step *s, int slot, int index, kn_value *valu
 }
 
 int kn_paddle_axis(kn_paddle_step *s, int64_t axis, int rank) {
-    return KN_PADDLE_CHECK(s, axis >= -rank && axis < rank,
-                           "there is no axis %" PRId64 " among %d", axis, rank)
+    return KN_PADDLE_CHECK(s, axis >= -rank && axis < rank, "there is no axis %" PRId64 " among %d",
+                           axis, rank)
                ? (int)(axis < 0 ? axis + rank : axis)
                : 0;
 }
@@ -230,7 +231,8 @@ static kn_value *move_channels(kn_paddle_step *s, kn_value *x, bool to_front) {
         perm.count < 3)
         return x;
     for (int i = 1; i < perm.count; i++)
-        perm.at[i] = to_front ? (i == 1 ? perm.count - 1 : i - 1) : (i + 1 < perm.count ? i + 1 : 1);
+        perm.at[i] =
+            to_front ? (i == 1 ? perm.count - 1 : i - 1) : (i + 1 < perm.count ? i + 1 : 1);
     return kn_build_permuted(s->b, x, &perm);
 }
 

@@ -155,6 +155,7 @@ static void check_pool(kn_paddle_step *s, const kn_window_attrs *attrs, const kn
                 : (axis->input + axis->pad_begin + reach) / axis->stride + 1 != axis->output;
         (void)KN_PADDLE_CHECK(s, !attrs->ceil_mode || !is_outside,
                               "with `ceil_mode`, its last window can lie wholly in the padding");
+        s->b->graph->rests_on_shapes |= attrs->ceil_mode && reach >= 0;
         bool is_even = attrs->auto_pad == KN_PAD_EXPLICIT ? axis->pad_end == axis->pad_begin
                                                           : axis->stride == 1 && axis->kernel % 2;
         (void)KN_PADDLE_CHECK(s, !attrs->count_include_pad || is_even,
@@ -165,14 +166,16 @@ static void check_pool(kn_paddle_step *s, const kn_window_attrs *attrs, const kn
 /* Paddle gives one output even where the window is a little larger than the input, and PP-OCR's
  * classifier relies on that at its declared size. Repeating the edge changes no maximum. */
 static kn_value *fill_window(kn_builder *b, kn_value *x, const kn_window_attrs *window) {
-    const int64_t *kernel = window->kernel_shape.at, *dims = x->type.dims + 2, *pads = window->pads.at;
+    const int64_t *kernel = window->kernel_shape.at, *dims = x->type.dims + 2,
+                  *pads = window->pads.at;
     int64_t least[2] = {0};
     bool is_short = false;
     for (int i = 0; i < 2 && window->auto_pad == KN_PAD_EXPLICIT && !window->ceil_mode; i++) {
         if (kernel[i] < 0 || pads[i] != 0 || pads[2 + i] != 0)
             continue;
         least[i] = kernel[i];
-        is_short |= dims[i] > 0 && dims[i] < kernel[i] && kernel[i] - dims[i] < window->strides.at[i];
+        is_short |=
+            dims[i] > 0 && dims[i] < kernel[i] && kernel[i] - dims[i] < window->strides.at[i];
     }
     if (!is_short)
         return x;
@@ -222,7 +225,8 @@ static kn_value *wanted_scales(kn_paddle_step *s) {
     if (!scales)
         scales = kn_paddle_numbers(
             s, attr, &(kn_type){KILN_FLOAT32, 1, {attr ? (int64_t)attr->numbers.count : 0}});
-    return KN_APPLY(s->b, expand, kn_build_cast(s->b, scales, KILN_FLOAT32), KN_BUILD_INTS(s->b, 2));
+    return KN_APPLY(s->b, expand, kn_build_cast(s->b, scales, KILN_FLOAT32),
+                    KN_BUILD_INTS(s->b, 2));
 }
 
 kn_value *kn_paddle_interpolate(kn_paddle_step *s) {
