@@ -8,7 +8,7 @@ import onnx
 import pytest
 from mindir_bytes import constant, external, graph, message, node, parameter, port, save
 from mindir_support import RECORDED, check_in_netkiln, check_in_onnx_runtime, runs_of
-from onnx_support import Builder
+from onnx_support import Builder, try_run
 
 import netkiln as nk
 
@@ -203,3 +203,30 @@ def test_every_sample_runs_or_is_named(netkiln, samples, tmp_path):
     ports = json.loads(netkiln("inspect", tmp_path / "add.mindir", "--json").stdout)["inputs"]
     inputs = dict(zip((port["name"] for port in ports), (x, x * 10), strict=True))
     assert run(netkiln, tmp_path / "add.mindir", **inputs) == {"output": [[0, 11], [22, 33]]}
+
+
+@pytest.mark.parametrize("op", ["ResizeNearestNeighbor", "OnesLike"])
+def test_a_fixed_batch_can_be_replaced(netkiln, tmp_path, op):
+    x = np.arange(8, dtype=np.float32).reshape(2, 1, 2, 2)
+    main = graph("g", "y", port("g:x", x[:1]), node("y", op, "g:x", size=(4, 4)))
+    expected = np.ones_like(x) if op == "OnesLike" else x.repeat(2, 2).repeat(2, 3)
+    outputs = try_run(netkiln, save(tmp_path / "m.mindir", main), {"x": x}, tmp_path, "--batch", 2)
+    assert outputs["output"].tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize(
+    "op", ["AdaptiveAvgPool2D", "Shape", "TensorShape", "Size", "sequence_len"]
+)
+def test_a_size_that_became_a_constant_cannot_be_replaced(netkiln, tmp_path, op):
+    x = np.ones((2, 1, 8, 8), np.float32)
+    main = graph("g", "y", port("g:x", x[:1, :, :4, :4]), node("y", op, "g:x", output_size=(2, 2)))
+    path = save(tmp_path / "m.mindir", main)
+    assert "fixes 'x' as" in try_run(netkiln, path, {"x": x}, tmp_path, "--shape", "2,1,8,8")
+
+
+def test_a_window_one_row_high_in_max_pool_with_argmax(netkiln, tmp_path):
+    x, window = np.arange(8, dtype=np.float32).reshape(1, 1, 2, 4), (1, 1, 2, 1)
+    pool = node("both", "MaxPoolWithArgmax", "g:x", kernel_size=window, strides=window)
+    first = [constant("zero", 0), node("y", "TupleGetItem", "both", "zero")]
+    path = save(tmp_path / "m.mindir", graph("g", "y", port("g:x", x), pool, *first))
+    assert run(netkiln, path, x=x) == {"output": [[[[1, 3], [5, 7]]]]}

@@ -21,7 +21,10 @@ static kn_value *in_own_layout(kn_ms_call *call, kn_value *y) {
 /* A number for each spatial axis. The file has one for all, one each, or ones in front of those. */
 static kn_ints per_axis(kn_ms_call *call, const char *name, int axes, int64_t fallback) {
     kn_ints given = kn_ms_ints(call, name), list = {axes};
-    int skipped = given.count == axes + 2 && given.at[1] != 1 ? 1 : given.count - axes;
+    /* MaxPoolWithArgmax has (1, height, width, 1) in either layout. */
+    bool ends_in_channels =
+        given.at[1] != 1 || (strcmp(call->row->name, "MaxPoolWithArgmax") == 0 && given.at[3] == 1);
+    int skipped = given.count == axes + 2 && ends_in_channels ? 1 : given.count - axes;
     for (int i = 0; i < axes; i++)
         list.at[i] = !given.count ? fallback : given.at[skipped < 0 ? 0 : skipped + i];
     return list;
@@ -221,6 +224,7 @@ static kn_value *pool_adaptively(kn_ms_call *call) {
     if (tiles && sizes.at[0] == 1 && sizes.at[1] == 1)
         return averages ? KN_APPLY(b, global_average_pool, x)
                         : kn_build_reduced(b, call->row->op, x, kn_axes_between(2, 4), true);
+    kn_ms_pin_sizes(call, x);
     for (int i = 0; i < 2; i++) {
         int64_t length = x->type.dims[2 + i];
         tiles = tiles && sizes.at[i] > 0 && length > 0 && length % sizes.at[i] == 0;
@@ -251,9 +255,10 @@ static kn_value *resize(kn_ms_call *call, int mode) {
         attrs.resize.nearest_mode = attrs.resize.coordinates == KN_RESIZE_ASYMMETRIC
                                         ? KN_RESIZE_FLOOR
                                         : KN_RESIZE_ROUND_PREFER_CEIL;
-    kn_value *sizes = KN_BUILD_JOINED(b, 0, kn_spell_sizes(b, x, 0, 2), size);
-    return in_own_layout(
-        call, KN_BUILD(b, &kn_op_resize, &attrs, x, NULL, NULL, kn_spell_settled(b, sizes)));
+    /* Not a constant, since --batch may replace a fixed batch. */
+    kn_value *leading = KN_BUILD(b, &kn_op_shape, &((kn_attrs){.shape = {0, 2}}), x);
+    kn_value *sizes = KN_BUILD_JOINED(b, 0, leading, size);
+    return in_own_layout(call, KN_BUILD(b, &kn_op_resize, &attrs, x, NULL, NULL, sizes));
 }
 
 static kn_value *resize_nearest(kn_ms_call *call) {
