@@ -99,6 +99,21 @@ kn_value *kn_build_span(kn_builder *b, kn_value *x, int first, int end) {
     return product ? KN_APPLY(b, mul, product, rest) : rest;
 }
 
+kn_value *kn_build_live_dims(kn_builder *b, kn_value *x, int first, int end) {
+    if (x->constant || first >= end)
+        return kn_build_dims(b, x, first, end);
+    return KN_BUILD(b, &kn_op_shape, &((kn_attrs){.shape = {first, end}}), x);
+}
+
+kn_value *kn_build_live_span(kn_builder *b, kn_value *x, int first, int end) {
+    if (x->constant || first >= end)
+        return kn_build_span(b, x, first, end);
+    kn_value *product = kn_build_live_dims(b, x, first, first + 1);
+    for (int i = first + 1; i < end; i++)
+        product = KN_APPLY(b, mul, product, kn_build_live_dims(b, x, i, i + 1));
+    return product;
+}
+
 kn_value *kn_build_count_to(kn_builder *b, kn_value *end) {
     kn_value *zero = kn_build_scalar(b, KILN_INT64, 0), *one = kn_build_scalar(b, KILN_INT64, 1);
     return KN_APPLY(b, range, zero, kn_build_squeezed(b, end, kn_axes_between(0, end->type.rank)),
@@ -155,7 +170,7 @@ kn_value *kn_build_group_norm(kn_builder *b, kn_value *x, kn_value *scale, kn_va
              *zeros = filled_list(b, type->dtype, groups, 0);
     kn_value *y = KN_BUILD(b, &kn_op_instance_normalization, &(kn_attrs){.epsilon = epsilon},
                            grouped, ones, zeros);
-    y = KN_APPLY(b, reshape, y, kn_build_dims(b, x, 0, type->rank));
+    y = KN_APPLY(b, reshape, y, kn_build_live_dims(b, x, 0, type->rank));
     scale = kn_build_along(b, scale, 1, type->rank);
     return kn_build_affine(b, y, scale, kn_build_along(b, bias, 1, type->rank));
 }

@@ -48,6 +48,9 @@ kn_value *kn_build_joined(kn_builder *b, int axis, kn_value *const *parts, int c
 /* The dimensions from `first` up to `end` as an int64 list, and their product as a list of one. */
 kn_value *kn_build_dims(kn_builder *b, kn_value *x, int first, int end);
 kn_value *kn_build_span(kn_builder *b, kn_value *x, int first, int end);
+/* The same for readers, which must not bake sizes in: the user may yet give the inputs others. */
+kn_value *kn_build_live_dims(kn_builder *b, kn_value *x, int first, int end);
+kn_value *kn_build_live_span(kn_builder *b, kn_value *x, int first, int end);
 /* 0, 1, 2 and so on, up to an int64 scalar or list of one. */
 kn_value *kn_build_count_to(kn_builder *b, kn_value *end);
 

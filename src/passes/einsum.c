@@ -129,9 +129,9 @@ static void take_diagonals(kn_builder *b, term *self) {
             continue;
         swap_axes(b, self, axis, last);
         swap_axes(b, self, first, last - 1);
-        kn_value *x = self->value, *size = kn_build_dims(b, x, last, last + 1);
+        kn_value *x = self->value, *size = kn_build_live_dims(b, x, last, last + 1);
         kn_value *square = KN_APPLY(b, mul, size, size); /* so axes of unequal sizes are refused */
-        x = KN_BUILD_RESHAPED(b, x, kn_build_dims(b, x, 0, last - 1), square);
+        x = KN_BUILD_RESHAPED(b, x, kn_build_live_dims(b, x, 0, last - 1), square);
         kn_value *step = kn_build_with(b, &kn_op_add, size, 1);
         self->value =
             KN_APPLY(b, slice, x, KN_BUILD_INTS(b, 0), square, KN_BUILD_INTS(b, last - 1), step);
@@ -162,9 +162,9 @@ static kn_value *aligned(kn_builder *b, term self, const kn_ints *order) {
 static kn_value *as_matrices(kn_builder *b, kn_value *x, int batch, int rows) {
     if (rows == 1 && x->type.rank == batch + 2)
         return x;
-    kn_value *height = kn_build_span(b, x, batch, batch + rows);
-    kn_value *width = kn_build_span(b, x, batch + rows, x->type.rank);
-    return KN_BUILD_RESHAPED(b, x, kn_build_dims(b, x, 0, batch), height, width);
+    kn_value *height = kn_build_live_span(b, x, batch, batch + rows);
+    kn_value *width = kn_build_live_span(b, x, batch + rows, x->type.rank);
+    return KN_BUILD_RESHAPED(b, x, kn_build_live_dims(b, x, 0, batch), height, width);
 }
 
 /* The summed labels along which one term broadcasts: each term can sum those by itself. */
@@ -208,9 +208,9 @@ static term multiply(kn_builder *b, term left, term right, label_set later) {
     kn_value *first = as_matrices(b, left.value, leading, rows);
     product.value = KN_APPLY(b, matmul, first, as_matrices(b, right.value, leading, depth));
     if (rows != 1 || product.labels.count != leading + 2) {
-        kn_value *outer = kn_build_dims(b, product.value, 0, leading);
-        kn_value *middle = kn_build_dims(b, left.value, leading, leading + rows);
-        kn_value *inner = kn_build_dims(b, right.value, leading + depth, right.labels.count);
+        kn_value *outer = kn_build_live_dims(b, product.value, 0, leading);
+        kn_value *middle = kn_build_live_dims(b, left.value, leading, leading + rows);
+        kn_value *inner = kn_build_live_dims(b, right.value, leading + depth, right.labels.count);
         product.value = KN_BUILD_RESHAPED(b, product.value, outer, middle, inner);
     }
     return product;

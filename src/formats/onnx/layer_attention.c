@@ -41,11 +41,12 @@ static kn_value *grouped_product(kn_builder *b, kn_value *x, kn_value *y) {
                         "%" PRId64 " query heads cannot share %" PRId64 " key or value heads",
                         heads, shared))
         return x;
-    kn_value *leading = kn_build_dims(b, y, BATCH, SEQUENCE), *rows = KN_BUILD_INTS(b, -1);
-    kn_value *product = KN_APPLY(
-        b, matmul, KN_BUILD_RESHAPED(b, x, leading, rows, kn_build_dims(b, x, FEATURES, 4)), y);
-    leading = kn_build_dims(b, x, BATCH, FEATURES);
-    return KN_BUILD_RESHAPED(b, product, leading, kn_build_dims(b, y, FEATURES, 4));
+    kn_value *leading = kn_build_live_dims(b, y, BATCH, SEQUENCE), *rows = KN_BUILD_INTS(b, -1);
+    kn_value *product =
+        KN_APPLY(b, matmul,
+                 KN_BUILD_RESHAPED(b, x, leading, rows, kn_build_live_dims(b, x, FEATURES, 4)), y);
+    leading = kn_build_live_dims(b, x, BATCH, FEATURES);
+    return KN_BUILD_RESHAPED(b, product, leading, kn_build_live_dims(b, y, FEATURES, 4));
 }
 
 /* What to add to the scores: 0 where `allowed`, and minus infinity elsewhere. */
@@ -71,9 +72,9 @@ static kn_value *mask_bias(kn_onnx_draft *self, kn_value *key) {
         same_dim(mask->type.dims[rank - 1], key->type.dims[SEQUENCE]))
         return mask;
     /* A mask may be shorter than the keys. */
-    kn_value *total = kn_build_dims(b, key, SEQUENCE, FEATURES);
+    kn_value *total = kn_build_live_dims(b, key, SEQUENCE, FEATURES);
     kn_value *missing = kn_build_with(
-        b, &kn_op_max, KN_APPLY(b, sub, total, kn_build_dims(b, mask, rank - 1, rank)), 0);
+        b, &kn_op_max, KN_APPLY(b, sub, total, kn_build_live_dims(b, mask, rank - 1, rank)), 0);
     kn_value *pads = KN_BUILD_JOINED(
         b, 0, kn_build_ints(b, (int64_t[2 * KN_MAX_RANK]){0}, 2 * rank - 1), missing);
     return KN_APPLY(b, pad, mask, pads, kn_build_scalar(b, dtype, -INFINITY));
@@ -87,10 +88,10 @@ static kn_value *attention_bias(kn_onnx_draft *self, kn_value *query, kn_value *
     bool causal = kn_onnx_get_int(self, "is_causal", 0);
     if (!causal && !counts)
         return bias;
-    kn_value *columns = kn_build_count_to(b, kn_build_dims(b, key, SEQUENCE, FEATURES));
+    kn_value *columns = kn_build_count_to(b, kn_build_live_dims(b, key, SEQUENCE, FEATURES));
     if (causal) {
-        kn_value *rows = kn_build_count_to(b, kn_build_dims(b, query, SEQUENCE, FEATURES));
-        rows = sum_of(b, rows, past ? kn_build_dims(b, past, SEQUENCE, FEATURES) : NULL);
+        kn_value *rows = kn_build_count_to(b, kn_build_live_dims(b, query, SEQUENCE, FEATURES));
+        rows = sum_of(b, rows, past ? kn_build_live_dims(b, past, SEQUENCE, FEATURES) : NULL);
         kn_value *allowed = KN_APPLY(b, less_or_equal, columns, kn_build_along(b, rows, 0, 2));
         bias = sum_of(b, bias, bias_from(b, allowed, key->type.dtype));
     }
@@ -108,7 +109,7 @@ static kn_value *scaled_query(kn_onnx_draft *self, kn_value *query) {
         return kn_build_with(b, &kn_op_mul, query, scale);
     if (query->type.dims[FEATURES] > 0)
         return kn_build_with(b, &kn_op_mul, query, 1 / sqrt((double)query->type.dims[FEATURES]));
-    kn_value *size = kn_build_cast(b, kn_build_dims(b, query, FEATURES, 4), query->type.dtype);
+    kn_value *size = kn_build_cast(b, kn_build_live_dims(b, query, FEATURES, 4), query->type.dtype);
     return KN_APPLY(b, div, query, KN_APPLY(b, sqrt, size));
 }
 

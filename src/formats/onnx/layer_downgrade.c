@@ -266,7 +266,7 @@ static kiln_status settle_resize(kn_onnx_lowering *self) {
         return kn_onnx_keep(self); /* which refuses it */
     if (self->opset < 19 && attrs->coordinates == KN_RESIZE_HALF_PIXEL_SYMMETRIC)
         return kn_onnx_refuse(self, "`half_pixel_symmetric`", 19);
-    if (self->opset < 19 && kn_onnx_resize_is_fractional(&self->attrs, inputs, 4))
+    if (self->opset < 19 && kn_onnx_resize_is_fractional(&self->attrs, inputs, 4, false))
         return kn_onnx_refuse(self, "`align_corners` with fractional lengths", 19);
     if (self->opset >= 13 && attrs->coordinates == KN_RESIZE_TF_HALF_PIXEL_FOR_NN) {
         KN_REQUIRE(attrs->mode == KN_RESIZE_NEAREST && attrs->nearest_mode == KN_RESIZE_FLOOR,

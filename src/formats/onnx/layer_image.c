@@ -8,7 +8,8 @@
 
 enum { RESIZE_WITH_MODES = 11, RESIZE_WITH_FRACTIONS = 19, ROI_ALIGN_WITH_MODES = 16 };
 
-bool kn_onnx_resize_is_fractional(const kn_attrs *attrs, kn_value *const *inputs, int count) {
+bool kn_onnx_resize_is_fractional(const kn_attrs *attrs, kn_value *const *inputs, int count,
+                                  bool at_any_size) {
     const kn_value *scales = count > KN_RESIZE_SCALES ? inputs[KN_RESIZE_SCALES] : NULL;
     if (attrs->resize.coordinates != KN_RESIZE_ALIGN_CORNERS || !scales ||
         scales->type.dims[0] == 0)
@@ -18,16 +19,16 @@ bool kn_onnx_resize_is_fractional(const kn_attrs *attrs, kn_value *const *inputs
     const kn_ints *axes = &attrs->resize.axes;
     for (size_t i = 0; known && i < kn_type_count(&known->type); i++) {
         int64_t size = x->dims[axes->count ? (axes->at[i] + x->rank) % x->rank : (int64_t)i];
-        double length =
-            kn_load_real(known->type.dtype, known->data, i) * (double)(size < 0 ? 1 : size);
+        double length = kn_load_real(known->type.dtype, known->data, i) *
+                        (double)(size < 0 || at_any_size ? 1 : size);
         if (length != floor(length))
             return true;
     }
     return !known;
 }
 
-/* The sizes that the draft's scales give, of which `y` is the result. */
-static kn_value *sizes_from_scales(kn_onnx_draft *self, const kn_value *y) {
+/* The sizes that the draft's scales give. */
+static kn_value *sizes_from_scales(kn_onnx_draft *self) {
     kn_builder *b = &self->b;
     kn_value *x = self->inputs[0], *scales = self->inputs[KN_RESIZE_SCALES];
     const kiln_tensor *known = kn_value_known(scales);
@@ -36,10 +37,8 @@ static kn_value *sizes_from_scales(kn_onnx_draft *self, const kn_value *y) {
     int rank = x->type.rank, count = axes->count ? axes->count : rank;
     for (int i = 0; i < count; i++) { /* one by one, so that each keeps what is known of it */
         int axis = axes->count ? (int)(axes->at[i] + rank) % rank : i;
-        bool fixed = y->type.dims[axis] >= 0;
-        sizes[i] =
-            fixed ? kn_build_ints(b, &y->type.dims[axis], 1) : kn_build_dims(b, x, axis, axis + 1);
-        if (fixed || (known && kn_load_real(known->type.dtype, known->data, (size_t)i) == 1))
+        sizes[i] = kn_build_live_dims(b, x, axis, axis + 1);
+        if (known && kn_load_real(known->type.dtype, known->data, (size_t)i) == 1)
             continue;
         kn_value *scale = KN_APPLY(b, gather, scales, KN_BUILD_INTS(b, i));
         sizes[i] = kn_build_cast(
@@ -83,9 +82,9 @@ kiln_status kn_onnx_read_resize(kn_onnx_draft *self) {
     kn_value *y = kn_build(&self->b, self->op, &self->attrs, self->inputs, self->input_count);
     KN_TRY(self->b.status);
     if (self->opset < RESIZE_WITH_FRACTIONS &&
-        kn_onnx_resize_is_fractional(&self->attrs, self->inputs, self->input_count))
+        kn_onnx_resize_is_fractional(&self->attrs, self->inputs, self->input_count, true))
         y = KN_BUILD(&self->b, self->op, &self->attrs, self->inputs[0], NULL, NULL,
-                     sizes_from_scales(self, y));
+                     sizes_from_scales(self));
     return kn_onnx_set_output(self, 0, y);
 }
 
@@ -164,11 +163,11 @@ static kiln_status unpooled_shape(kn_onnx_draft *self, kn_value **shape) {
     KN_TRY(b->status);
     kn_window window;
     KN_TRY(kn_window_resolve_transposed(&attrs, &x->type, attrs.kernel_shape.at, &window));
-    parts[0] = kn_build_dims(b, x, 0, 2);
+    parts[0] = kn_build_live_dims(b, x, 0, 2);
     for (int i = 2; i < x->type.rank; i++) {
         const kn_window_axis *axis = &window.axes[KN_WINDOW_AXES - x->type.rank + i];
         kn_value *size =
-            kn_build_with(b, &kn_op_mul, kn_build_dims(b, x, i, i + 1), (double)axis->stride);
+            kn_build_with(b, &kn_op_mul, kn_build_live_dims(b, x, i, i + 1), (double)axis->stride);
         parts[i - 1] =
             kn_build_with(b, &kn_op_add, size,
                           (double)(axis->kernel - axis->stride - axis->pad_begin - axis->pad_end));

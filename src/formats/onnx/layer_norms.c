@@ -91,7 +91,7 @@ kiln_status kn_onnx_read_group_norm(kn_onnx_draft *self) {
                        (by_group || kn_dim_merge(length, x->type.dims[1], &merged)),
                    KILN_ERROR_TYPE, "input %d does not have one value for each channel", i);
         if (by_group) {
-            kn_value *channels = kn_build_dims(b, x, 1, 2);
+            kn_value *channels = kn_build_live_dims(b, x, 1, 2);
             kn_value *size = kn_build_with(b, &kn_op_div, channels, (double)groups);
             inputs[i] = KN_APPLY(b, gather, inputs[i],
                                  KN_APPLY(b, div, kn_build_count_to(b, channels), size));

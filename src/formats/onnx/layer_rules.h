@@ -39,7 +39,9 @@ kn_value *kn_onnx_softmax_at(kn_onnx_draft *self, const kn_op *op, kn_value *x, 
 /* An attribute that names an element type. */
 kiln_dtype kn_onnx_get_layer_dtype(kn_onnx_draft *self, const char *name, kiln_dtype fallback);
 /* Whether a Resize aligns the corners to lengths that its scales may leave fractional. From opset
- * 19 on ONNX aligns to those lengths, and before that to the sizes of the result. */
-bool kn_onnx_resize_is_fractional(const kn_attrs *attrs, kn_value *const *inputs, int count);
+ * 19 on ONNX aligns to those lengths, and before that to the sizes of the result. A reader asks
+ * `at_any_size`, since the input's fixed sizes may yet be replaced. */
+bool kn_onnx_resize_is_fractional(const kn_attrs *attrs, kn_value *const *inputs, int count,
+                                  bool at_any_size);
 
 #endif

@@ -55,8 +55,8 @@ kiln_status kn_onnx_read_stft(kn_onnx_draft *self) {
     if (!KN_BUILD_CHECK(b, signal->type.rank == 3 && (!window || window->type.rank == 1),
                         "the signal must have three dimensions, and the window one"))
         return b->status;
-    kn_value *step = as_list(b, self->inputs[1]), *samples = kn_build_dims(b, signal, 1, 2);
-    kn_value *length = window  ? kn_build_dims(b, window, 0, 1)
+    kn_value *step = as_list(b, self->inputs[1]), *samples = kn_build_live_dims(b, signal, 1, 2);
+    kn_value *length = window  ? kn_build_live_dims(b, window, 0, 1)
                        : given ? as_list(b, given)
                                : samples;
     kn_value *count =
@@ -67,10 +67,11 @@ kiln_status kn_onnx_read_stft(kn_onnx_draft *self) {
     if (window)
         frames = KN_APPLY(b, mul, frames, kn_build_along(b, window, 0, 2));
     /* Three dimensions, which every opset's DFT takes with its default axis. */
-    frames = KN_BUILD_RESHAPED(b, frames, KN_BUILD_INTS(b, -1), kn_build_dims(b, frames, 2, 4));
+    frames =
+        KN_BUILD_RESHAPED(b, frames, KN_BUILD_INTS(b, -1), kn_build_live_dims(b, frames, 2, 4));
     kn_value *y = KN_BUILD(
         b, &kn_op_dft, &(kn_attrs){.dft.onesided = kn_onnx_get_int(self, "onesided", 1)}, frames);
-    return kn_onnx_set_output(
-        self, 0,
-        KN_BUILD_RESHAPED(b, y, kn_build_dims(b, signal, 0, 1), count, kn_build_dims(b, y, 1, 3)));
+    return kn_onnx_set_output(self, 0,
+                              KN_BUILD_RESHAPED(b, y, kn_build_live_dims(b, signal, 0, 1), count,
+                                                kn_build_live_dims(b, y, 1, 3)));
 }

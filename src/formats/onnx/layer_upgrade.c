@@ -16,7 +16,7 @@ static kn_value *along_axis(kn_builder *b, const kn_op *op, kn_value *x, int axi
         return KN_BUILD(b, op, &(kn_attrs){.axis = axis}, x);
     kn_attrs attrs = {.arg = {.axis = axis, .keep_dims = 1}};
     kn_value *best = KN_BUILD(b, &kn_op_arg_max, &attrs, x);
-    kn_value *places = kn_build_count_to(b, kn_build_dims(b, x, axis, axis + 1));
+    kn_value *places = kn_build_count_to(b, kn_build_live_dims(b, x, axis, axis + 1));
     kn_value *is_best = KN_APPLY(b, equal, best, kn_build_along(b, places, axis, x->type.rank));
     return kn_build_cast(b, is_best, x->type.dtype);
 }
@@ -24,22 +24,17 @@ static kn_value *along_axis(kn_builder *b, const kn_op *op, kn_value *x, int axi
 /* Merges the axes from `axis` on, normalises along that one, and restores the shape. Zeros in a
  * new shape copy the leading dimensions, so those may be dynamic. */
 static kn_value *merged_softmax(kn_builder *b, const kn_op *op, kn_value *x, int axis) {
-    int64_t span = kn_type_span(&x->type, axis, x->type.rank), dims[KN_MAX_RANK] = {0};
-    dims[axis] = span < 0 ? -1 : span;
-    kn_value *merged = KN_BUILD(b, &kn_op_reshape, NULL, x, kn_build_ints(b, dims, axis + 1));
-    kn_value *normalised = along_axis(b, op, merged, axis);
-    for (int i = axis; i < x->type.rank; i++)
-        dims[i] = x->type.dims[i];
-    kn_value *shape =
-        span < 0 ? KN_BUILD(b, &kn_op_shape, NULL, x) : kn_build_ints(b, dims, x->type.rank);
-    return KN_BUILD(b, &kn_op_reshape, NULL, normalised, shape);
+    kn_value *kept = kn_build_ints(b, (int64_t[KN_MAX_RANK]){0}, axis);
+    kn_value *dims = KN_BUILD_JOINED(b, 0, kept, kn_build_live_span(b, x, axis, x->type.rank));
+    kn_value *normalised = along_axis(b, op, KN_APPLY(b, reshape, x, dims), axis);
+    return KN_APPLY(b, reshape, normalised, kn_build_live_dims(b, x, 0, x->type.rank));
 }
 
 /* The three used to work on all the axes from `axis` on, taken together. */
 kn_value *kn_onnx_softmax_at(kn_onnx_draft *self, const kn_op *op, kn_value *x, int64_t axis,
                              int64_t opset) {
     int first = kn_build_axis(&self->b, axis, x);
-    if (opset < SOFTMAX_ON_ONE_AXIS && kn_type_span(&x->type, first + 1, x->type.rank) != 1 &&
+    if (opset < SOFTMAX_ON_ONE_AXIS && first + 1 < x->type.rank &&
         kn_type_span(&x->type, 0, x->type.rank) != 0)
         return merged_softmax(&self->b, op, x, first);
     return op ? KN_BUILD(&self->b, op, &(kn_attrs){.axis = axis}, x)

@@ -2,6 +2,7 @@
 #include "formats/onnx/tensor_parts.h"
 #include "formats/onnx/translate.h"
 #include "ops/rules.h"
+#include "passes/composites.h"
 
 enum { DROPOUT_WITH_BOOLEAN_MASK = 10, ONE_HOT_COUNTS_FROM_END = 11 };
 
@@ -25,8 +26,11 @@ static kiln_status get_axis(kn_onnx_draft *self, const char *name, int64_t fallb
 }
 
 static kn_value *shape_of(kn_builder *b, kn_value *x) {
-    return kn_type_is_static(&x->type) ? kn_build_ints(b, x->type.dims, x->type.rank)
-                                       : KN_BUILD(b, &kn_op_shape, NULL, x);
+    return kn_build_live_dims(b, x, 0, x->type.rank);
+}
+
+static kn_value *dim_of(kn_builder *b, kn_value *x, int axis) {
+    return KN_BUILD(b, &kn_op_gather, NULL, shape_of(b, x), kn_onnx_int(b, axis));
 }
 
 static kiln_status read_cast(kn_onnx_draft *self) {
@@ -99,7 +103,7 @@ static kiln_status read_sum_of(kn_onnx_draft *self) {
 static kiln_status read_size(kn_onnx_draft *self) {
     kn_builder *b = &self->b;
     kn_value *x = self->inputs[0];
-    if (kn_type_is_static(&x->type))
+    if (x->constant || x->type.rank == 0)
         return give(self, kn_onnx_int(b, (int64_t)kn_type_count(&x->type)));
     return give(self, KN_BUILD(b, &kn_op_reduce_prod, &(kn_attrs){.reduce = {0}}, shape_of(b, x)));
 }
@@ -158,8 +162,8 @@ static kiln_status read_eye_like(kn_onnx_draft *self) {
             k = kn_onnx_get_int(self, "k", 0);
     KN_TRY(b->status);
     KN_TRY(kn_onnx_check_dtype((uint64_t)dtype));
-    kn_value *rows = kn_onnx_count_up(b, kn_onnx_dim(b, x, 0), 1);
-    kn_value *columns = kn_onnx_count_up(b, kn_onnx_dim(b, x, 1), 0);
+    kn_value *rows = kn_onnx_count_up(b, dim_of(b, x, 0), 1);
+    kn_value *columns = kn_onnx_count_up(b, dim_of(b, x, 1), 0);
     kn_value *diagonal = KN_BUILD(b, &kn_op_add, NULL, rows, kn_onnx_int(b, k));
     return give(self, kn_build_cast(b, KN_BUILD(b, &kn_op_equal, NULL, diagonal, columns),
                                     (kiln_dtype)dtype));
@@ -176,7 +180,7 @@ static kiln_status read_reverse_sequence(kn_onnx_draft *self) {
     KN_REQUIRE(self->inputs[1]->type.rank == 1, KILN_ERROR_TYPE,
                "the lengths must be a list, not %s", TYPE_TEXT(self, 1));
     kn_value *lengths = kn_onnx_add_axes(b, self->inputs[1], rank - 1 - batch);
-    kn_value *steps = kn_onnx_count_up(b, kn_onnx_dim(b, x, time), rank - 1 - time);
+    kn_value *steps = kn_onnx_count_up(b, dim_of(b, x, time), rank - 1 - time);
     kn_value *last = KN_BUILD(b, &kn_op_sub, NULL, lengths, kn_onnx_int(b, 1));
     kn_value *mirrored = KN_BUILD(b, &kn_op_sub, NULL, last, steps);
     kn_value *inside = KN_BUILD(b, &kn_op_less, NULL, steps, lengths);
@@ -189,7 +193,7 @@ static kiln_status read_reverse_sequence(kn_onnx_draft *self) {
 static kn_value *list_of(kn_builder *b, kn_value **items, int count) {
     for (int i = 0; i < count; i++)
         items[i] = kn_onnx_add_axes(b, items[i], 1);
-    return kn_onnx_settled(b, kn_build(b, &kn_op_concat, NULL, items, count));
+    return kn_build(b, &kn_op_concat, NULL, items, count);
 }
 
 static kiln_status read_space_to_depth(kn_onnx_draft *self) {
@@ -206,9 +210,9 @@ static kiln_status read_space_to_depth(kn_onnx_draft *self) {
                "the input must be [N,C,H,W] with H and W multiples of %" PRId64 ", not %s", size,
                TYPE_TEXT(self, 0));
     kn_value *block = kn_onnx_int(b, size), *same = kn_onnx_int(b, 0);
-    kn_value *rows = KN_BUILD(b, &kn_op_div, NULL, kn_onnx_dim(b, x, 2), block);
-    kn_value *columns = KN_BUILD(b, &kn_op_div, NULL, kn_onnx_dim(b, x, 3), block);
-    kn_value *channels = kn_onnx_dim(b, x, 1);
+    kn_value *rows = KN_BUILD(b, &kn_op_div, NULL, dim_of(b, x, 2), block);
+    kn_value *columns = KN_BUILD(b, &kn_op_div, NULL, dim_of(b, x, 3), block);
+    kn_value *channels = dim_of(b, x, 1);
     channels = KN_BUILD(b, &kn_op_mul, NULL, channels, kn_onnx_int(b, size * size));
     kn_value *parted[] = {same, same, rows, block, columns, block},
              *joined[] = {same, channels, rows, columns};
@@ -244,11 +248,11 @@ static kiln_status read_tensor_scatter(kn_onnx_draft *self) {
     KN_TRY(get_axis(self, "axis", -2, rank, &axis));
     KN_REQUIRE(axis > 0 && update->type.rank == rank, KILN_ERROR_TYPE,
                "%s cannot update axis %d of %s", TYPE_TEXT(self, 1), axis, TYPE_TEXT(self, 0));
-    kn_value *places = kn_onnx_count_up(b, kn_onnx_dim(b, update, axis), rank - 1 - axis);
+    kn_value *places = kn_onnx_count_up(b, dim_of(b, update, axis), rank - 1 - axis);
     if (starts)
         places = KN_BUILD(b, &kn_op_add, NULL, places, kn_onnx_add_axes(b, starts, rank - 1));
     if (kn_onnx_get_choice(self, "mode", modes))
-        places = KN_BUILD(b, &kn_op_mod, NULL, places, kn_onnx_dim(b, cache, axis));
+        places = KN_BUILD(b, &kn_op_mod, NULL, places, dim_of(b, cache, axis));
     places = KN_BUILD(b, &kn_op_expand, NULL, places, shape_of(b, update));
     kn_attrs along = {.scatter = {axis}};
     return give(self, KN_BUILD(b, &kn_op_scatter_elements, &along, cache, places, update));
