@@ -128,6 +128,18 @@ kiln_status kn_read_graph(kn_file *file, kn_graph **graph) {
     return KILN_OK;
 }
 
+kiln_status kn_read_input(const kn_file *file, kn_graph *graph, const char *name,
+                          const kn_type *declared, kn_value **value) {
+    const kn_value *asked = file->asked ? kn_map_get(&file->asked->input_names, name) : NULL;
+    kn_type type = asked ? asked->type : *declared;
+    for (int axis = 0; asked && axis < type.rank; axis++) {
+        const char *symbol = kn_symbols_name(&file->asked->symbols, type.dims[axis]);
+        if (symbol)
+            KN_TRY(kn_symbols_intern(&graph->symbols, &graph->arena, symbol, &type.dims[axis]));
+    }
+    return kn_graph_add_input(graph, name, &type, value);
+}
+
 kiln_status kn_read_outline(kn_file *file, kn_arena *arena, kn_outline *outline) {
     const kn_format *format = kn_format_of(file);
     *outline = (kn_outline){.producer = ""};

@@ -77,6 +77,11 @@ kiln_status kn_read_outline(kn_file *file, kn_arena *arena, kn_outline *outline)
 /* In the file's order. Unlike those of kiln_dict_load, the tensors may be unaligned. */
 kiln_status kn_read_weights(kn_file *file, kiln_dict **weights);
 
+/* For readers, in place of kn_graph_add_input. If `file->asked` is set, its input of that name gives
+ * the type. So a reader may turn fixed sizes into constants: for other sizes it runs again. */
+kiln_status kn_read_input(const kn_file *file, kn_graph *graph, const char *name,
+                          const kn_type *declared, kn_value **value);
+
 /* These two write the format that the writer's path names, and flush. The caller commits. */
 kiln_status kn_write_graph(const kn_graph *graph, kn_write_options *options, kn_writer *writer);
 kiln_status kn_write_weights(const kiln_dict *weights, kn_writer *writer);

@@ -206,7 +206,6 @@ kiln_status kn_specialize_if(kn_specializer *specializer, const char *name, kn_v
     KN_TRY(kn_term_partial(self->arena, then_function, NULL, 0, &calls[0]));
     KN_TRY(kn_term_partial(self->arena, else_function, NULL, 0, &calls[1]));
     const kiln_tensor *known = kn_value_known(condition);
-    self->draft->rests_on_shapes |= known && condition->rests_on_shapes;
     if (known)
         return kn_call_inline(self, calls[!kn_load_int(KILN_BOOL, known->data, 0)], result);
 

@@ -322,8 +322,9 @@ kiln_status kn_specialize_loop(kn_specializer *specializer, const char *name, kn
     for (size_t i = 0; i < it.arguments; i++)
         it.slots.items[i].varies = true;
     kn_values next;
-    while (!it.is_settled)
+    do
         KN_TRY(run_body(&it, &trip, &next));
+    while (!it.is_settled);
 
     kn_value *next_go, *const *results = NULL;
     KN_TRY(kn_specializer_read(self, trip->items[0], &next_go));

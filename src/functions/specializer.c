@@ -132,7 +132,6 @@ static kiln_status add_output(kn_specializer *self, kn_graph *graph, const char 
 static kiln_status fill(kn_specializer *self, kn_graph *graph) {
     const kn_graph *draft = self->draft;
     kn_part part = {0};
-    graph->rests_on_shapes = draft->rests_on_shapes;
     KN_TRY(kn_save_variables(self, &part.outputs));
     for (size_t i = 0; i < draft->outputs.count; i++)
         KN_TRY(KN_PUSH(self->arena, &part.outputs, draft->outputs.items[i].value));

@@ -27,7 +27,6 @@ kiln_status kn_graph_add_stand_in(kn_graph *graph, const kn_value *value, kn_val
     if (!name)
         return KILN_ERROR_MEMORY;
     KN_TRY(kn_graph_add_input(graph, name, &value->type, input));
-    (*input)->rests_on_shapes = value->rests_on_shapes;
     (*input)->known = value->known;
     if (value->known)
         KN_TRY(kn_tensor_give(&graph->arena, kiln_tensor_retain(value->known)));

@@ -186,11 +186,7 @@ static kiln_status take_shape(kn_graph *graph, const kn_node *node, kn_call *cal
 
 kiln_status kn_foresee(kn_graph *graph, const kn_node *node, kn_call *call, kn_arena *scratch) {
     bool is_computable = node->op->reference, gives_sizes = true;
-    bool rests_on_shapes = node->op->reads_types_only;
-    for (int i = 0; i < node->input_count; i++)
-        rests_on_shapes |= node->inputs[i] && node->inputs[i]->rests_on_shapes;
     for (int i = 0; i < node->output_count; i++) {
-        node->outputs[i]->rests_on_shapes = rests_on_shapes;
         is_computable = is_computable && is_small(&call->outputs[i].type, SMALL);
         gives_sizes = gives_sizes && holds_sizes(&call->outputs[i].type);
     }

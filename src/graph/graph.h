@@ -18,7 +18,6 @@ typedef struct kn_value {
     /* Of a small result that shapes and constants decide: all of it, or else some of it. */
     kiln_tensor *known;
     const kn_sizes *sizes;
-    bool rests_on_shapes; /* that knowledge would change with the sizes of the inputs */
 } kn_value;
 
 typedef struct kn_node {
@@ -45,7 +44,6 @@ typedef struct kn_graph {
     kn_arena arena; /* owns all that the graph points to, and a reference to each constant */
     atomic_int references;
     const char *name;
-    bool rests_on_shapes; /* a branch was chosen by the fixed sizes of its inputs */
     int nesting;          /* how deep the bodies of its nodes nest */
     KN_VECTOR(kn_value *) values;
     KN_VECTOR(kn_node *) nodes;

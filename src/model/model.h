@@ -30,8 +30,9 @@ bool kn_model_is_seeded(const kiln_model *model);
 /* The layers' weights, or a model file's constants. They are the model's or the arena's. */
 kiln_status kn_model_weights(const kiln_model *model, kn_arena *arena, const kiln_dict **weights);
 
-/* Applies the options `shapes` and `batch` to a model that is not yet sealed. */
-kiln_status kn_model_reshape(kiln_model *model, const kiln_open_options *options);
+/* Applies the options `shapes` and `batch` to a model that is not yet sealed. `file` is the
+ * model file that the graph was read from, or NULL. */
+kiln_status kn_model_reshape(kiln_model *model, kn_file *file, const kiln_open_options *options);
 /* And likewise `preprocessing` and `labels`. */
 kiln_status kn_model_annotate(kiln_model *model, const kiln_open_options *options);
 

@@ -71,7 +71,8 @@ kiln_status kn_open(kn_opening *opening, const char *source, const kiln_open_opt
     } else {
         KN_TRY(open_file(opening));
     }
-    KN_TRY_IN(kn_model_reshape(opening->model, &opening->options), "%s", source);
+    kn_file *model_file = opening->format && opening->format->read_graph ? opening->file : NULL;
+    KN_TRY_IN(kn_model_reshape(opening->model, model_file, &opening->options), "%s", source);
     KN_TRY(kn_model_annotate(opening->model, &opening->options));
     return kn_model_seal(opening->model);
 }

@@ -3,13 +3,15 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "graph/control.h"
+#include "formats/formats.h"
+#include "graph/extract.h"
 #include "model/model.h"
 #include "passes/passes.h"
 #include "vision/preprocess.h"
 
 typedef struct request {
     const kn_graph *graph;
+    kn_file *file;
     kn_arena arena;
     kn_symbols symbols; /* the graph's, in the same places, then the user's */
     kn_type *types;
@@ -91,16 +93,20 @@ static kiln_status spread_symbols(request *self) {
     return KILN_OK;
 }
 
-static kiln_status check_choices_hold(const request *self) {
-    const kn_graph *graph = self->graph;
-    for (size_t i = 0; graph->rests_on_shapes && i < kn_graph_plain_inputs(graph); i++) {
-        const kn_value *input = graph->inputs.items[i];
-        KN_REQUIRE(kn_type_admits(&input->type, &self->types[i]), KILN_ERROR_UNSUPPORTED,
-                   "the model branches on its inputs' sizes, and fixes '%s' as %s; export it again "
-                   "with dynamic dimensions",
-                   input->name, kn_type_text(&input->type, &graph->symbols).text);
+static kiln_status read_again(request *self, kn_graph **target) {
+    kn_graph *asked, *graph = NULL;
+    KN_TRY(kn_graph_create_with("", &self->symbols, &asked));
+    KN_TRY(kn_arena_defer(&self->arena, kn_graph_release, asked));
+    for (size_t i = 0; i < kn_graph_plain_inputs(self->graph); i++) {
+        kn_value *input;
+        KN_TRY(kn_graph_add_input(asked, self->graph->inputs.items[i]->name, &self->types[i], &input));
     }
-    return KILN_OK;
+    self->file->asked = asked;
+    kiln_status status = kn_format_of(self->file)->read_graph(self->file, &graph);
+    self->file->asked = NULL;
+    KN_TRY(status);
+    KN_TRY(kn_arena_defer(&self->arena, kn_graph_release, graph));
+    return kn_fold_keeping_calls(graph, target);
 }
 
 static kiln_status specialize(request *self, const kiln_open_options *options, kn_graph **target) {
@@ -122,8 +128,7 @@ static kiln_status specialize(request *self, const kiln_open_options *options, k
     if (options->batch)
         KN_TRY(apply_batch(self, options->batch));
     KN_TRY(spread_symbols(self));
-    KN_TRY(check_choices_hold(self));
-    KN_TRY_IN(kn_retype(graph, self->types, &self->symbols, target),
+    KN_TRY_IN(self->file ? read_again(self, target) : kn_retype(graph, self->types, &self->symbols, target),
               "the model does not accept the shape that was asked for");
     return KILN_OK;
 }
@@ -153,10 +158,10 @@ static kiln_status adapt_preprocessing(kiln_model *model) {
     return status;
 }
 
-kiln_status kn_model_reshape(kiln_model *model, const kiln_open_options *options) {
+kiln_status kn_model_reshape(kiln_model *model, kn_file *file, const kiln_open_options *options) {
     if (!options->batch && !(options->shapes && options->shapes[0]))
         return KILN_OK;
-    request self = {.graph = model->graph};
+    request self = {model->graph, file};
     kn_graph *reshaped = NULL;
     kiln_status status = specialize(&self, options, &reshaped);
     kn_arena_free(&self.arena);

@@ -214,14 +214,15 @@ def test_a_fixed_batch_can_be_replaced(netkiln, tmp_path, op):
     assert outputs["output"].tolist() == expected.tolist()
 
 
-@pytest.mark.parametrize(
-    "op", ["AdaptiveAvgPool2D", "Shape", "TensorShape", "Size", "sequence_len"]
-)
-def test_a_size_that_became_a_constant_cannot_be_replaced(netkiln, tmp_path, op):
-    x = np.ones((2, 1, 8, 8), np.float32)
+@pytest.mark.parametrize("op", ["AdaptiveAvgPool2D", "Shape", "TensorShape", "Size", "sequence_len"])
+def test_a_size_that_became_a_constant_follows_the_new_shape(netkiln, tmp_path, op):
+    x = np.arange(128, dtype=np.float32).reshape(2, 1, 8, 8)
     main = graph("g", "y", port("g:x", x[:1, :, :4, :4]), node("y", op, "g:x", output_size=(2, 2)))
     path = save(tmp_path / "m.mindir", main)
-    assert "fixes 'x' as" in try_run(netkiln, path, {"x": x}, tmp_path, "--shape", "2,1,8,8")
+    outputs = try_run(netkiln, path, {"x": x}, tmp_path, "--shape", "2,1,8,8")
+    pooled = x.reshape(2, 2, 4, 2, 4).mean((2, 4))
+    expected = {"AdaptiveAvgPool2D": pooled, "Size": 128, "sequence_len": 2}.get(op, x.shape)
+    assert np.ravel(list(outputs.values())).tolist() == np.ravel(expected).tolist()
 
 
 def test_a_window_one_row_high_in_max_pool_with_argmax(netkiln, tmp_path):

@@ -104,7 +104,7 @@ def test_a_graph_is_not_json(netkiln):
     assert "--json" in netkiln("inspect", "zoo:lenet5", "--graph", "--json", expect=2).stderr
 
 
-def test_a_branch_on_a_fixed_size_cannot_be_given_another(netkiln, tmp_path):
+def test_a_branch_on_a_fixed_size_follows_another(netkiln, tmp_path):
     def branch(op):
         return helper.make_graph(
             [helper.make_node(op, ["x"], [op])], op, [], [port(op, shape=None)]
@@ -120,8 +120,18 @@ def test_a_branch_on_a_fixed_size_cannot_be_given_another(netkiln, tmp_path):
     ]
     model = save(tmp_path / "m.onnx", nodes, [port("x", shape=[1])], [port("y", shape=None)])
     np.save(tmp_path / "x.npy", np.ones(2, np.float32))
-    result = netkiln("run", model, tmp_path / "x.npy", "--batch", 2, expect=1)
-    assert "branches on its inputs' sizes" in result.stderr
+    result = netkiln("run", model, tmp_path / "x.npy", "--batch", 2, "--json")
+    assert json.loads(result.stdout)["outputs"][0]["values"] == [1, 1]
+
+
+def test_a_decomposition_follows_another_size(netkiln, tmp_path):
+    node = helper.make_node("Size", ["x"], ["y"])
+    outputs = [port("y", TensorProto.INT64)]
+    model = save(tmp_path / "m.onnx", [node], [port("x", shape=[1, 3])], outputs)
+    np.save(tmp_path / "x.npy", np.ones((2, 5), np.float32))
+    for shape in ("2,5", "N,W"):
+        result = netkiln("run", model, tmp_path / "x.npy", "--shape", shape, "--json")
+        assert json.loads(result.stdout)["outputs"][0]["values"] == [10]
 
 
 def test_ctrl_c_stops_an_endless_loop(netkiln, tmp_path):

@@ -98,7 +98,7 @@ static kiln_status add_header(reader *self) {
         KN_REQUIRE(type.rank != KN_RANK_UNKNOWN, KILN_ERROR_UNSUPPORTED,
                    "input '%s' needs a shape of at most %d dimensions", op->name, KN_MAX_RANK);
         KN_TRY(make_results(self, input, 1));
-        KN_TRY(kn_graph_add_input(graph, op->name, &type, input->results));
+        KN_TRY(kn_read_input(self->file, graph, op->name, &type, input->results));
         input->state = ADDED;
     }
     return KILN_OK;

@@ -208,7 +208,7 @@ static kiln_status add_input(kn_ms_reader *self, const kn_mindir_value *declared
                "shape such as [None, 3, None, None]",
                port->name);
     kn_value *value;
-    KN_TRY(kn_graph_add_input(self->draft, port->name, &port->type, &value));
+    KN_TRY(kn_read_input(self->model.file, self->draft, port->name, &port->type, &value));
     return kn_term_tensor(&self->arena, value, term);
 }
 

@@ -99,7 +99,7 @@ static kn_value *length(kn_ms_call *call) {
     const kn_term *tuple = kn_ms_term(call, "x");
     if (tuple && tuple->kind == KN_TERM_TUPLE)
         return kn_build_scalar(b, KILN_INT64, (double)tuple->count);
-    kn_value *x = kn_ms_pin_sizes(call, kn_ms_tensor(call, "x"));
+    kn_value *x = kn_ms_tensor(call, "x");
     return kn_spell_scalar(b, kn_spell_size(b, x, 0));
 }
 

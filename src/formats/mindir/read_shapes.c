@@ -4,7 +4,7 @@
 #include "formats/mindir/reading.h"
 
 static kn_value *shape_tuple(kn_ms_call *call) {
-    kn_value *x = kn_ms_pin_sizes(call, kn_ms_tensor(call, "x")), *sizes[KN_MAX_RANK];
+    kn_value *x = kn_ms_tensor(call, "x"), *sizes[KN_MAX_RANK];
     kn_value *shape = kn_spell_sizes(&call->b, x, 0, x->type.rank);
     for (int axis = 0; axis < x->type.rank; axis++)
         sizes[axis] =
@@ -15,7 +15,7 @@ static kn_value *shape_tuple(kn_ms_call *call) {
 }
 
 static kn_value *shape_tensor(kn_ms_call *call) {
-    kn_value *x = kn_ms_pin_sizes(call, kn_ms_tensor(call, "x"));
+    kn_value *x = kn_ms_tensor(call, "x");
     return kn_spell_sizes(&call->b, x, 0, x->type.rank);
 }
 
@@ -24,7 +24,7 @@ static kn_value *rank(kn_ms_call *call) {
 }
 
 static kn_value *element_count(kn_ms_call *call) {
-    kn_value *x = kn_ms_pin_sizes(call, kn_ms_tensor(call, "x"));
+    kn_value *x = kn_ms_tensor(call, "x");
     return kn_spell_scalar(&call->b, kn_build_span(&call->b, x, 0, x->type.rank));
 }
 

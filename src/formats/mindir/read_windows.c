@@ -224,7 +224,6 @@ static kn_value *pool_adaptively(kn_ms_call *call) {
     if (tiles && sizes.at[0] == 1 && sizes.at[1] == 1)
         return averages ? KN_APPLY(b, global_average_pool, x)
                         : kn_build_reduced(b, call->row->op, x, kn_axes_between(2, 4), true);
-    kn_ms_pin_sizes(call, x);
     for (int i = 0; i < 2; i++) {
         int64_t length = x->type.dims[2 + i];
         tiles = tiles && sizes.at[i] > 0 && length > 0 && length % sizes.at[i] == 0;

@@ -86,14 +86,6 @@ kn_value *kn_ms_results(kn_ms_call *call, kn_value *const *values, size_t count)
 /* Zeroed memory that lasts as long as the reader; NULL after a failure. */
 void *kn_ms_allocate(kn_ms_call *call, size_t count, size_t size);
 
-/* For a translation that turns the fixed sizes of `x` into constants, so that --shape and --batch
- * do not replace them afterwards. */
-static inline kn_value *kn_ms_pin_sizes(kn_ms_call *call, kn_value *x) {
-    for (int axis = 0; axis < x->type.rank; axis++)
-        call->b.graph->rests_on_shapes |= x->type.dims[axis] >= 0;
-    return x;
-}
-
 /* Translators that several tables use. */
 
 /* The row's operator on the parameter `x`. */

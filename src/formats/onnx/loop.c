@@ -72,7 +72,6 @@ static kn_value *with_height(kn_builder *b, const kn_onnx_loop *loop, kn_value *
     const kiln_tensor *limit = loop->limit ? kn_value_known(loop->limit) : NULL;
     if (!loop->runs_to_limit || !limit || kn_load_int(KILN_INT64, limit->data, 0) <= 0)
         return stack;
-    /* The limit is not copied into a constant, because --shape may yet change it. */
     const int64_t copied[KN_MAX_RANK] = {0};
     kn_value *shape = KN_BUILD(b, &kn_op_concat, &(kn_attrs){.axis = 0},
                                KN_BUILD(b, &kn_op_reshape, NULL, loop->limit, KN_BUILD_INTS(b, 1)),

@@ -48,7 +48,7 @@ static kiln_status add_inputs(kn_onnx_scope *scope) {
                 KN_TRY(kn_symbols_intern(&graph->symbols, &graph->arena, symbol, &type.dims[axis]));
         }
         kn_value *value;
-        KN_TRY(kn_graph_add_input(graph, input->name, &type, &value));
+        KN_TRY(kn_read_input(scope->reader->file, graph, input->name, &type, &value));
         KN_TRY(kn_onnx_define(scope, input->name, value));
     }
     return KILN_OK;

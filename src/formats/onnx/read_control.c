@@ -53,7 +53,7 @@ static kiln_status simplify_condition(kn_builder *b, kn_value **condition) {
         return KILN_OK;
     KN_TRY_IN(kn_require_condition(&(*condition)->type, &b->graph->symbols), KN_NODE_FORMAT,
               b->name, "Loop");
-    const kiln_tensor *known = (*condition)->rests_on_shapes ? NULL : kn_value_known(*condition);
+    const kiln_tensor *known = kn_value_known(*condition);
     *condition =
         known && kn_load_int(KILN_BOOL, known->data, 0) ? NULL : kn_onnx_scalar(b, *condition);
     return b->status;

@@ -50,7 +50,7 @@ static kiln_status add_inputs(reader *self) {
         KN_TRY(name_dimensions(&self->program, i, &graph->symbols, &graph->arena, &type));
         KN_REQUIRE(type.rank != KN_RANK_UNKNOWN, KILN_ERROR_UNSUPPORTED,
                    "input '%s' must be a tensor of at most %d dimensions", name, KN_MAX_RANK);
-        KN_TRY(kn_graph_add_input(graph, name, &type, &value));
+        KN_TRY(kn_read_input(self->file, graph, name, &type, &value));
         KN_TRY(kn_map_put(&self->values, &self->arena, name, value));
     }
     return KILN_OK;
@@ -164,9 +164,7 @@ static kiln_status build(reader *self, kn_graph **graph) {
     KN_TRY(check_weights_stay(self));
     KN_TRY(add_outputs(self));
     /* This drops the nodes that a converter built and then replaced. */
-    KN_TRY(kn_rewrite(self->graph, &(kn_rewrite_options){0}, graph));
-    (*graph)->rests_on_shapes = self->graph->rests_on_shapes;
-    return KILN_OK;
+    return kn_rewrite(self->graph, &(kn_rewrite_options){0}, graph);
 }
 
 kiln_status kn_paddle_read(kn_file *file, kn_graph **graph) {

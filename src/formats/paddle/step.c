@@ -109,8 +109,6 @@ kn_ints kn_paddle_fixed(kn_paddle_step *s, int index) {
     kn_ints ints = {0};
     if (parts.count == 0)
         return ints_of(s, argument_attr(s, index));
-    for (int i = 0; i < parts.count; i++)
-        s->b->graph->rests_on_shapes |= parts.items[i]->rests_on_shapes;
     return KN_PADDLE_CHECK(s, join_known(parts, &ints),
                            "its operand %.*s must be a constant of at most %d values",
                            (int)name.size, (const char *)name.data, KN_MAX_RANK)

@@ -50,7 +50,6 @@ static void settle_same_padding(kn_paddle_step *s, const kn_value *x, const kn_v
     const kn_window_axis *h = &window.axes[1], *w = &window.axes[2];
     attrs->pads = (kn_ints){4, {h->pad_begin, w->pad_begin, h->pad_end, w->pad_end}};
     attrs->auto_pad = KN_PAD_EXPLICIT;
-    s->b->graph->rests_on_shapes = true;
 }
 
 kn_value *kn_paddle_conv_transpose(kn_paddle_step *s) {
@@ -70,10 +69,8 @@ kn_value *kn_paddle_conv_transpose(kn_paddle_step *s) {
                             "width"))
             attrs->output_padding.at[attrs->output_padding.count++] =
                 size.at[i] - y->type.dims[2 + i];
-    if (size.count) {
+    if (size.count)
         y = KN_BUILD(s->b, &kn_op_conv_transpose, &s->attrs, x, filter);
-        s->b->graph->rests_on_shapes = true;
-    }
     return kn_paddle_channels_back(s, y);
 }
 
@@ -130,7 +127,6 @@ static kn_value *adaptive_pool(kn_paddle_step *s, kn_value *x, const kn_op *op, 
         attrs.window.kernel_shape.at[i] = dims[i] / size.at[i];
     }
     attrs.window.strides = attrs.window.kernel_shape;
-    s->b->graph->rests_on_shapes |= tiles;
     if (dims[0] == size.at[0] && dims[1] == size.at[1])
         return x;
     if (tiles)
@@ -155,7 +151,6 @@ static void check_pool(kn_paddle_step *s, const kn_window_attrs *attrs, const kn
                 : (axis->input + axis->pad_begin + reach) / axis->stride + 1 != axis->output;
         (void)KN_PADDLE_CHECK(s, !attrs->ceil_mode || !is_outside,
                               "with `ceil_mode`, its last window can lie wholly in the padding");
-        s->b->graph->rests_on_shapes |= attrs->ceil_mode && reach >= 0;
         bool is_even = attrs->auto_pad == KN_PAD_EXPLICIT ? axis->pad_end == axis->pad_begin
                                                           : axis->stride == 1 && axis->kernel % 2;
         (void)KN_PADDLE_CHECK(s, !attrs->count_include_pad || is_even,
