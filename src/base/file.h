@@ -16,7 +16,7 @@ typedef struct kn_file {
     atomic_int references;
     kn_notes notes;                 /* what its reader tells the user: KN_NOTE(&file->notes, ...) */
     const struct kn_writer *staged; /* set by kn_writer_map */
-    const struct kn_graph *asked; /* see kn_read_input */
+    const struct kn_graph *asked;   /* see kn_read_input */
 } kn_file;
 
 kiln_status kn_file_map(const char *path, kn_file **file);

@@ -230,9 +230,8 @@ bool kn_is_air(const kn_file *file) {
     kn_pb_reader graph = {model.bytes};
     if (!is_graph || !next_is(&graph, AIR_GRAPH_NAME))
         return is_graph && graph.tag == AIR_GRAPH_OP;
-    return is_text(graph.bytes) &&
-           (graph.rest.size == 0 || next_is(&graph, AIR_GRAPH_OP) || graph.tag == AIR_GRAPH_INPUT ||
-            graph.tag == AIR_GRAPH_OUTPUT);
+    return is_text(graph.bytes) && (graph.rest.size == 0 || next_is(&graph, AIR_GRAPH_OP) ||
+                                    graph.tag == AIR_GRAPH_INPUT || graph.tag == AIR_GRAPH_OUTPUT);
 }
 
 /* Either JSON, or a list of blocks of which the first has index 0 and parent -1. */

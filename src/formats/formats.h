@@ -77,8 +77,9 @@ kiln_status kn_read_outline(kn_file *file, kn_arena *arena, kn_outline *outline)
 /* In the file's order. Unlike those of kiln_dict_load, the tensors may be unaligned. */
 kiln_status kn_read_weights(kn_file *file, kiln_dict **weights);
 
-/* For readers, in place of kn_graph_add_input. If `file->asked` is set, its input of that name gives
- * the type. So a reader may turn fixed sizes into constants: for other sizes it runs again. */
+/* For readers, in place of kn_graph_add_input. If `file->asked` is set, its input of that name
+ * gives the type. So a reader may turn fixed sizes into constants: for other sizes it runs again.
+ */
 kiln_status kn_read_input(const kn_file *file, kn_graph *graph, const char *name,
                           const kn_type *declared, kn_value **value);
 

@@ -44,7 +44,7 @@ typedef struct kn_graph {
     kn_arena arena; /* owns all that the graph points to, and a reference to each constant */
     atomic_int references;
     const char *name;
-    int nesting;          /* how deep the bodies of its nodes nest */
+    int nesting; /* how deep the bodies of its nodes nest */
     KN_VECTOR(kn_value *) values;
     KN_VECTOR(kn_node *) nodes;
     KN_VECTOR(kn_value *) inputs; /* their names are unique */

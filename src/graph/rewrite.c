@@ -83,8 +83,10 @@ static kiln_status rewrite(kn_rewriter *rewriter) {
 
 kiln_status kn_rewrite(const kn_graph *source, const kn_rewrite_options *options,
                        kn_graph **target) {
-    KN_TRY(kn_graph_create_with(source->name, options->symbols ? options->symbols : &source->symbols, target));
-    kn_rewriter rewriter = {.source = source, .target = *target, .context = options->context, .options = options};
+    KN_TRY(kn_graph_create_with(source->name,
+                                options->symbols ? options->symbols : &source->symbols, target));
+    kn_rewriter rewriter = {
+        .source = source, .target = *target, .context = options->context, .options = options};
     kiln_status status = rewrite(&rewriter);
     kn_arena_free(&rewriter.scratch);
     if (status != KILN_OK) {

@@ -24,8 +24,8 @@ typedef struct kn_rewriter {
  * absorbs; it is not asked about those. */
 typedef kiln_status kn_rule(kn_rewriter *rewriter, const kn_node *node);
 
-/* `input_types`, if not NULL, replaces the type of each plain input. Its symbols are those of `symbols`,
- * or of the source if that is NULL. */
+/* `input_types`, if not NULL, replaces the type of each plain input. Its symbols are those of
+ * `symbols`, or of the source if that is NULL. */
 typedef struct kn_rewrite_options {
     kn_rule *rule; /* kn_rewrite_keep by default */
     void *context;

@@ -108,9 +108,9 @@ static kiln_status fetch_graph_instead(kn_opening *opening, kn_hub_repo *repo) {
 
 /* Content cannot be asked before a download, so here the extension tells. */
 static bool is_named_as_model(const char *name) {
-    static const char *const extensions[] = {".safetensors", ".ckpt",         ".pdparams", ".pth",
-                                             ".pt",          ".bin",          ".pth.tar",  ".npz",
-                                             ".onnx",        INDEX_EXTENSION, PADDLE_WEIGHTS, NULL};
+    static const char *const extensions[] = {
+        ".safetensors", ".ckpt", ".pdparams", ".pth",          ".pt",          ".bin",
+        ".pth.tar",     ".npz",  ".onnx",     INDEX_EXTENSION, PADDLE_WEIGHTS, NULL};
     for (const char *const *extension = extensions; *extension; extension++)
         if (kn_path_has_extension(name, *extension))
             return !strchr(name, '/') && !is_training_file(name);

@@ -99,7 +99,8 @@ static kiln_status read_again(request *self, kn_graph **target) {
     KN_TRY(kn_arena_defer(&self->arena, kn_graph_release, asked));
     for (size_t i = 0; i < kn_graph_plain_inputs(self->graph); i++) {
         kn_value *input;
-        KN_TRY(kn_graph_add_input(asked, self->graph->inputs.items[i]->name, &self->types[i], &input));
+        KN_TRY(
+            kn_graph_add_input(asked, self->graph->inputs.items[i]->name, &self->types[i], &input));
     }
     self->file->asked = asked;
     kiln_status status = kn_format_of(self->file)->read_graph(self->file, &graph);
@@ -128,7 +129,8 @@ static kiln_status specialize(request *self, const kiln_open_options *options, k
     if (options->batch)
         KN_TRY(apply_batch(self, options->batch));
     KN_TRY(spread_symbols(self));
-    KN_TRY_IN(self->file ? read_again(self, target) : kn_retype(graph, self->types, &self->symbols, target),
+    KN_TRY_IN(self->file ? read_again(self, target)
+                         : kn_retype(graph, self->types, &self->symbols, target),
               "the model does not accept the shape that was asked for");
     return KILN_OK;
 }

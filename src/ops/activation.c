@@ -36,7 +36,8 @@ static kiln_status reference_activation(const kn_call *call) {
     double alpha = call->attrs->activation.alpha, beta = call->attrs->activation.beta;
     const kn_operand *x = &call->inputs[0];
     for (int64_t i = 0, count = (int64_t)kn_type_count(&x->type); i < count; i++)
-        kn_operand_set(&call->outputs[0], i, kn_activate(call->op->code, alpha, beta, kn_operand_real(x, i)));
+        kn_operand_set(&call->outputs[0], i,
+                       kn_activate(call->op->code, alpha, beta, kn_operand_real(x, i)));
     return KILN_OK;
 }
 
@@ -49,11 +50,13 @@ const kn_op kn_op_sigmoid = {ACTIVATION(SIGMOID, "Sigmoid")};
 const kn_op kn_op_tanh = {ACTIVATION(TANH, "Tanh")};
 const kn_op kn_op_hard_swish = {ACTIVATION(HARD_SWISH, "HardSwish")};
 
-#define WITH_ALPHA(usual) \
-    .attrs = KN_ATTRS({KN_ATTR("alpha", FLOAT, activation.alpha)}), .defaults.activation.alpha = (usual)
+#define WITH_ALPHA(usual)                                                                          \
+    .attrs = KN_ATTRS({KN_ATTR("alpha", FLOAT, activation.alpha)}),                                \
+    .defaults.activation.alpha = (usual)
 
 const kn_op kn_op_leaky_relu = {ACTIVATION(LEAKY_RELU, "LeakyRelu"), WITH_ALPHA(0.01f)};
-const kn_op kn_op_thresholded_relu = {ACTIVATION(THRESHOLDED_RELU, "ThresholdedRelu"), WITH_ALPHA(1)};
+const kn_op kn_op_thresholded_relu = {ACTIVATION(THRESHOLDED_RELU, "ThresholdedRelu"),
+                                      WITH_ALPHA(1)};
 const kn_op kn_op_elu = {ACTIVATION(ELU, "Elu"), WITH_ALPHA(1)};
 const kn_op kn_op_celu = {ACTIVATION(CELU, "Celu"), WITH_ALPHA(1)};
 
@@ -61,7 +64,8 @@ const kn_op kn_op_selu = {
     ACTIVATION(SELU, "Selu"),
     .attrs = KN_ATTRS({KN_ATTR("alpha", FLOAT, activation.alpha)},
                       {KN_ATTR("gamma", FLOAT, activation.beta)}),
-    .defaults.activation = {.alpha = 1.67326319217681884765625f, .beta = 1.05070102214813232421875f},
+    .defaults.activation = {.alpha = 1.67326319217681884765625f,
+                            .beta = 1.05070102214813232421875f},
 };
 
 const kn_op kn_op_hard_sigmoid = {

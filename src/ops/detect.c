@@ -42,8 +42,9 @@ static kiln_status measure_side(const kn_call *call, int64_t region, bool is_hei
     /* Single precision, as in the frameworks: rounding can change the number of samples. */
     float ends[2];
     for (int i = 0; i < 2; i++) {
-        ends[i] = (float)kn_operand_real(&call->inputs[REGIONS], 4 * region + is_height + (i ? 2 : 0)) *
-                  attrs->spatial_scale;
+        ends[i] =
+            (float)kn_operand_real(&call->inputs[REGIONS], 4 * region + is_height + (i ? 2 : 0)) *
+            attrs->spatial_scale;
         ends[i] -= centred ? 0.5f : 0;
     }
     float length = centred ? ends[1] - ends[0] : fmaxf(ends[1] - ends[0], 1);
@@ -120,7 +121,7 @@ static kiln_status reference_roi_align(const kn_call *call) {
                          results);
                 for (int64_t c = 0; c < count; c++)
                     kn_operand_set(&call->outputs[0], (region * channels + first + c) * bins + bin,
-                                results[c]);
+                                   results[c]);
             }
         }
     }

@@ -36,7 +36,8 @@ static kiln_status reference_batch_norm(const kn_call *call) {
     for (int64_t i = 0; i < type->dims[0] * type->dims[1]; i++) {
         kn_affine affine = kn_batch_norm_affine(call, (size_t)(i % type->dims[1]));
         for (int64_t j = i * plane; j < (i + 1) * plane; j++)
-            kn_operand_set(&call->outputs[0], j, kn_operand_real(&call->inputs[X], j) * affine.scale + affine.shift);
+            kn_operand_set(&call->outputs[0], j,
+                           kn_operand_real(&call->inputs[X], j) * affine.scale + affine.shift);
     }
     return KILN_OK;
 }
@@ -104,7 +105,8 @@ static kiln_status infer_layer_norm(const kn_call *call) {
 static bool covers_row(const kn_type *parameter, const kn_type *x, int axis) {
     int64_t size = kn_type_span(x, axis, x->rank);
     int first = KN_MAX(parameter->rank - (x->rank - axis), 0);
-    return kn_type_span(parameter, 0, first) == 1 && kn_type_span(parameter, first, parameter->rank) == size;
+    return kn_type_span(parameter, 0, first) == 1 &&
+           kn_type_span(parameter, first, parameter->rank) == size;
 }
 
 static kiln_status reference_layer_norm(const kn_call *call) {
@@ -113,14 +115,19 @@ static kiln_status reference_layer_norm(const kn_call *call) {
     int axis;
     KN_TRY(kn_resolve_axis(call->attrs->layer_norm.axis, x->type.rank, &axis));
     int64_t size = kn_type_span(&x->type, axis, x->type.rank);
-    bool usual = covers_row(&scale->type, &x->type, axis) && (!bias || covers_row(&bias->type, &x->type, axis));
+    bool usual = covers_row(&scale->type, &x->type, axis) &&
+                 (!bias || covers_row(&bias->type, &x->type, axis));
     for (int64_t first = 0, end = (int64_t)kn_type_count(&x->type); first < end; first += size) {
         moments m = measure(x, first, size, call->attrs->layer_norm.epsilon);
         for (int64_t i = first; i < first + size; i++) {
             double y = (kn_operand_real(x, i) - m.mean) * m.inverse_deviation;
-            y *= kn_operand_real(scale, usual ? i - first : (int64_t)kn_broadcast_index(&scale->type, &x->type, (size_t)i));
+            y *= kn_operand_real(
+                scale,
+                usual ? i - first : (int64_t)kn_broadcast_index(&scale->type, &x->type, (size_t)i));
             if (bias)
-                y += kn_operand_real(bias, usual ? i - first : (int64_t)kn_broadcast_index(&bias->type, &x->type, (size_t)i));
+                y += kn_operand_real(
+                    bias, usual ? i - first
+                                : (int64_t)kn_broadcast_index(&bias->type, &x->type, (size_t)i));
             kn_operand_set(&call->outputs[0], i, y);
         }
     }
@@ -132,7 +139,8 @@ const kn_op kn_op_layer_normalization = {
     .code = KN_OP_LAYER_NORMALIZATION,
     .name = "LayerNormalization",
     KN_ARITY(2, 3),
-    .attrs = KN_ATTRS({KN_ATTR("axis", INT, layer_norm.axis)}, {KN_ATTR("epsilon", FLOAT, layer_norm.epsilon)}),
+    .attrs = KN_ATTRS({KN_ATTR("axis", INT, layer_norm.axis)},
+                      {KN_ATTR("epsilon", FLOAT, layer_norm.epsilon)}),
     .defaults.layer_norm = {.axis = -1, .epsilon = 1e-5f},
     .infer = infer_layer_norm,
     .reference = reference_layer_norm,
@@ -169,7 +177,8 @@ const kn_op kn_op_lrn = {
     .name = "LRN",
     KN_ARITY(1, 1),
     .attrs = KN_ATTRS({KN_ATTR("alpha", FLOAT, lrn.alpha)}, {KN_ATTR("beta", FLOAT, lrn.beta)},
-                      {KN_ATTR("bias", FLOAT, lrn.bias)}, {KN_ATTR("size", INT, lrn.size), .required = true}),
+                      {KN_ATTR("bias", FLOAT, lrn.bias)},
+                      {KN_ATTR("size", INT, lrn.size), .required = true}),
     .defaults.lrn = {.alpha = 1e-4f, .beta = 0.75f, .bias = 1},
     .infer = infer_lrn,
     .reference = reference_lrn,
@@ -197,7 +206,8 @@ static kiln_status reference_softmax(const kn_call *call) {
         double log_sum = log(sum);
         for (int64_t i = begin; i < end; i += step) {
             double shifted = kn_operand_real(x, i) - largest;
-            kn_operand_set(&call->outputs[0], i, logarithm ? shifted - log_sum : exp(shifted) / sum);
+            kn_operand_set(&call->outputs[0], i,
+                           logarithm ? shifted - log_sum : exp(shifted) / sum);
         }
     }
     return KILN_OK;

@@ -66,7 +66,8 @@ static double pool_at(const kn_call *call, const kn_window *window, int64_t plan
 }
 
 static int64_t columns_first(const kn_window *window, int64_t at) {
-    int64_t depth = window->axes[0].input, height = window->axes[1].input, width = window->axes[2].input;
+    int64_t depth = window->axes[0].input, height = window->axes[1].input,
+            width = window->axes[2].input;
     return (at % width * height + at / width % height) * depth + at / width / height;
 }
 
@@ -96,9 +97,9 @@ static kiln_status reference_pool(const kn_call *call) {
     {KN_ATTR("ceil_mode", INT, window.ceil_mode)}
 // clang-format on
 
-#define POOL(constant, onnx_name, outputs) \
-    .code = KN_OP_##constant, .name = (onnx_name), .min_inputs = 1, .max_inputs = 1, .output_count = (outputs), \
-    .infer = infer_pool, .reference = reference_pool
+#define POOL(constant, onnx_name, outputs)                                                         \
+    .code = KN_OP_##constant, .name = (onnx_name), .min_inputs = 1, .max_inputs = 1,               \
+    .output_count = (outputs), .infer = infer_pool, .reference = reference_pool
 
 const kn_op kn_op_max_pool = {POOL(MAX_POOL, "MaxPool", 1), .attrs = KN_ATTRS(POOL_ATTRS)};
 

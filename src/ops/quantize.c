@@ -29,7 +29,8 @@ kiln_status kn_require_quantized(const kn_call *call, int input, int zero, int64
 double kn_zero_point(const kn_call *call, int zero, int64_t index) {
     if (!kn_call_has(call, zero))
         return 0;
-    return kn_operand_real(&call->inputs[zero], count_of(&call->inputs[zero].type) == 1 ? 0 : index);
+    return kn_operand_real(&call->inputs[zero],
+                           count_of(&call->inputs[zero].type) == 1 ? 0 : index);
 }
 
 /* One scale serves the whole tensor, or each index of an axis, or each block along it. */

@@ -9,11 +9,11 @@
 enum { KN_RESIZE_X, KN_RESIZE_ROI, KN_RESIZE_SCALES, KN_RESIZE_SIZES };
 
 typedef struct kn_resize_taps {
-    int64_t count;   /* for each output position; 1, with a weight of 1, for `nearest` */
-    bool identity;   /* the axis is left as it is */
-    int64_t *index;  /* [output][count], all inside the input */
-    double *weight;  /* [output][count] */
-    bool *outside;   /* [output]: the result there is `extrapolation_value` */
+    int64_t count;  /* for each output position; 1, with a weight of 1, for `nearest` */
+    bool identity;  /* the axis is left as it is */
+    int64_t *index; /* [output][count], all inside the input */
+    double *weight; /* [output][count] */
+    bool *outside;  /* [output]: the result there is `extrapolation_value` */
 } kn_resize_taps;
 
 /* Fills an entry of `taps` for each axis, in `arena`. It needs static types, a result that is not

@@ -99,7 +99,8 @@ static kiln_status reference_grid_sample(const kn_call *call) {
         start_footprint(&taps, 1);
         for (int axis = 0; axis < axes; axis++) { /* the grid lists the last axis first */
             double size = (double)x->type.dims[2 + axis];
-            double shifted = kn_operand_real(&call->inputs[GRID], (point + 1) * axes - 1 - axis) + 1;
+            double shifted =
+                kn_operand_real(&call->inputs[GRID], (point + 1) * axes - 1 - axis) + 1;
             double source =
                 attrs->align_corners ? shifted / 2 * (size - 1) : (shifted * size - 1) / 2;
             if (attrs->mode == KN_RESIZE_NEAREST) { /* single precision decides the ties */
@@ -171,9 +172,10 @@ static void gather_patch(const kn_call *call, const kn_window *window, int64_t n
     for (int64_t i = 0; i < groups * taps; i++) {
         int64_t field = n * groups * taps + i, tap = i % taps, first = i / taps * channels;
         footprint pixels;
-        start_footprint(&pixels, kn_call_has(call, MASK)
-                                     ? kn_operand_real(&call->inputs[MASK], field * positions + position)
-                                     : 1);
+        start_footprint(&pixels,
+                        kn_call_has(call, MASK)
+                            ? kn_operand_real(&call->inputs[MASK], field * positions + position)
+                            : 1);
         for (int k = 0; k < axes; k++) {
             const kn_window_axis *axis = &window->axes[KN_WINDOW_AXES - axes + k];
             int64_t usual =
@@ -185,7 +187,7 @@ static void gather_patch(const kn_call *call, const kn_window *window, int64_t n
         }
         for (int64_t c = first; c < first + channels; c++)
             kn_operand_set(patch, c * taps + tap,
-                        sample(&pixels, &call->inputs[X], (n * x->dims[1] + c) * plane));
+                           sample(&pixels, &call->inputs[X], (n * x->dims[1] + c) * plane));
     }
 }
 

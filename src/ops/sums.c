@@ -20,7 +20,7 @@ static double dot(const kn_unaligned_float *a, const kn_unaligned_float *b, int6
 #define ADD_ROWS(element)                                                                          \
     for (int64_t k = 0; k < rows; k++) {                                                           \
         double factor =                                                                            \
-            kn_operand_real(vector.operand, vector.first + k * vector.row_step) - vector.zero;          \
+            kn_operand_real(vector.operand, vector.first + k * vector.row_step) - vector.zero;     \
         int64_t at = matrix.first + k * matrix.row_step;                                           \
         if (matrix.column_step == 1)                                                               \
             for (int64_t j = 0; j < columns; j++, at++)                                            \

@@ -45,7 +45,8 @@ static kiln_status add_cast(kn_rewriter *rewriter, kn_value *value, kiln_dtype d
         kn_arena_printf(&rewriter->scratch, "%s.%s", value->name, kiln_dtype_name(dtype));
     if (!name)
         return KILN_ERROR_MEMORY;
-    return kn_graph_add_node(target, name, &kn_op_cast, &(kn_attrs){.to = dtype}, &value, 1, result);
+    return kn_graph_add_node(target, name, &kn_op_cast, &(kn_attrs){.to = dtype}, &value, 1,
+                             result);
 }
 
 static kiln_status convert_tensor(kiln_tensor *source, kiln_dtype dtype, kiln_tensor **result) {

@@ -64,7 +64,8 @@ static kiln_status widen_rule(kn_rewriter *rewriter, const kn_node *node) {
         } else if (is_half(inputs[i])) {
             kn_value *wide = unrounded(self, node->inputs[i], inputs[i]);
             if (!wide)
-                KN_TRY(kn_convert_value(rewriter, &self->conversions, inputs[i], KILN_FLOAT32, &wide));
+                KN_TRY(
+                    kn_convert_value(rewriter, &self->conversions, inputs[i], KILN_FLOAT32, &wide));
             inputs[i] = wide;
         }
     }

@@ -54,9 +54,9 @@ static kiln_status push_row(stack *self, int64_t rows, const kiln_tensor *row) {
 
 static kiln_status finish_stack(const loop *self, size_t index, kiln_tensor **output) {
     const stack *rows = &self->stacks[index];
-    const kn_type *row = self->trips
-                             ? &rows->row
-                             : &self->body->graph->outputs.items[1 + self->carried + index].value->type;
+    const kn_type *row =
+        self->trips ? &rows->row
+                    : &self->body->graph->outputs.items[1 + self->carried + index].value->type;
     kn_type type = {row->dtype, row->rank + 1, {self->trips}};
     for (int axis = 0; axis < row->rank; axis++)
         type.dims[axis + 1] = row->dims[axis] < 0 ? 0 : row->dims[axis];

@@ -92,7 +92,7 @@ static kiln_status run_stage(kn_interpreter *self, const kn_stage *stage, kiln_t
     kiln_tensor **results = operands + stage->inputs.count;
     for (size_t i = 0; i < stage->inputs.count; i++)
         operands[i] = stage->inputs.items[i] ? values[stage->inputs.items[i]->id] : NULL;
-    kiln_status status = stage->program ? run_program(self, stage->program, operands, results)
+    kiln_status status = stage->program     ? run_program(self, stage->program, operands, results)
                          : stage->bodies[0] ? kn_interpret_control(self, stage, operands, results)
                                             : run_operator(self, stage->node, operands, results);
     for (size_t i = 0; i < stage->outputs.count; i++)

@@ -34,7 +34,8 @@ static kiln_status add_entry(tally *self, const char *key, const kn_step *step, 
 static kiln_status note(kn_watcher *watcher, const kn_step *step, double seconds) {
     tally *self = (tally *)watcher;
     char key[160];
-    (void)snprintf(key, sizeof key, "%p %s", step->run ? (const void *)step : step->name, step->name);
+    (void)snprintf(key, sizeof key, "%p %s", step->run ? (const void *)step : step->name,
+                   step->name);
     entry *found = kn_map_get(&self->by_step, key);
     if (!found)
         KN_TRY(add_entry(self, key, step, &found));
@@ -57,9 +58,9 @@ static json_t *describe(const kn_device *device, const tally *times) {
         double ms = 1e3 * seconds[times->runs / 2];
         total_ms += ms;
         const kn_step *step = &times->entries.items[i]->step;
-        json_t *row =
-            json_pack("{so ss sf sf sb}", "name", kn_json_text(step->name), "kernel", step->kernel,
-                      "ms", ms, "flops", step->flops / (double)times->runs, "reference", step->is_reference);
+        json_t *row = json_pack("{so ss sf sf sb}", "name", kn_json_text(step->name), "kernel",
+                                step->kernel, "ms", ms, "flops", step->flops / (double)times->runs,
+                                "reference", step->is_reference);
         if (json_array_append_new(steps, row) != 0) {
             json_decref(steps);
             return NULL;

@@ -1,7 +1,7 @@
 /* A schedule: one graph at one set of input shapes, cut into stages. A stage is a program of the
- * back end, or a single node: an If, a While, a Call, or an operator whose shapes depend on data. Most
- * networks are one program. A routine is a graph with its schedules for the shapes seen lately, and
- * the body of an If or a While is a routine of its own. */
+ * back end, or a single node: an If, a While, a Call, or an operator whose shapes depend on data.
+ * Most networks are one program. A routine is a graph with its schedules for the shapes seen
+ * lately, and the body of an If or a While is a routine of its own. */
 #ifndef KN_RUNTIME_SCHEDULE_H
 #define KN_RUNTIME_SCHEDULE_H
 

@@ -209,8 +209,8 @@ kiln_status kiln_session_set_state(kiln_session *session, const kiln_dict *state
     for (size_t i = 0; state && i < kiln_dict_count(state); i++)
         KN_TRY(check_given_state(session, kiln_dict_name(state, i), kiln_dict_tensor(state, i)));
     for (size_t i = 0; i < session->graph->states.count; i++) {
-        const kiln_tensor *given = state ? kiln_dict_find(state, state_name(session, i))
-                                         : session->graph->states.items[i];
+        const kiln_tensor *given =
+            state ? kiln_dict_find(state, state_name(session, i)) : session->graph->states.items[i];
         if (given)
             copy_elements(states_of(session)[i], given);
     }

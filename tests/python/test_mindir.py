@@ -214,7 +214,9 @@ def test_a_fixed_batch_can_be_replaced(netkiln, tmp_path, op):
     assert outputs["output"].tolist() == expected.tolist()
 
 
-@pytest.mark.parametrize("op", ["AdaptiveAvgPool2D", "Shape", "TensorShape", "Size", "sequence_len"])
+@pytest.mark.parametrize(
+    "op", ["AdaptiveAvgPool2D", "Shape", "TensorShape", "Size", "sequence_len"]
+)
 def test_a_size_that_became_a_constant_follows_the_new_shape(netkiln, tmp_path, op):
     x = np.arange(128, dtype=np.float32).reshape(2, 1, 8, 8)
     main = graph("g", "y", port("g:x", x[:1, :, :4, :4]), node("y", op, "g:x", output_size=(2, 2)))

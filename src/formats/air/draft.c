@@ -167,8 +167,8 @@ static bool is_carried(const kn_air_operator *row, const kn_attr *attr) {
     for (int i = 0; i < KN_AIR_LINKS; i++)
         if (row->links[i].onnx && strcmp(row->links[i].onnx, attr->name) == 0)
             return true;
-    return attr->internal ||
-           kn_has_word(row->translated, (kn_bytes){(const uint8_t *)attr->name, strlen(attr->name)});
+    return attr->internal || kn_has_word(row->translated, (kn_bytes){(const uint8_t *)attr->name,
+                                                                     strlen(attr->name)});
 }
 
 static kiln_status fill(kn_air_draft *draft, kn_unsupported *lacks) {

@@ -52,12 +52,13 @@ typedef struct kn_air_operator {
     kn_air_link links[KN_AIR_LINKS];
     /* Among the rows of one graph operator, the first that suits a node is written. */
     bool (*suits)(const kn_node *node);
-    /* The graph attributes that `write` translates. Any other without a link must be its default. */
+    /* The graph attributes that `write` translates. Any other without a link must be its default.
+     */
     const char *translated;
     /* What the links leave to do. */
     void (*write)(kn_air_draft *draft);
     void (*read)(kn_air_step *step);
-    bool is_narrow_float; /* it lacks float64 and integers */
+    bool is_narrow_float;   /* it lacks float64 and integers */
     bool has_int32_indices; /* in its second output, where the graph has int64 */
 } kn_air_operator;
 

@@ -141,7 +141,8 @@ static kiln_status look_up(const reader *self, const kn_air_edge *edge, kn_value
 
 static kiln_status gather_inputs(reader *self, const kn_air_operator *row, kn_air_step *step) {
     const kn_air_op *op = step->source;
-    step->inputs = kn_arena_alloc(&self->arena, op->inputs.count + KN_AIR_PORTS, sizeof(kn_value *));
+    step->inputs =
+        kn_arena_alloc(&self->arena, op->inputs.count + KN_AIR_PORTS, sizeof(kn_value *));
     if (!step->inputs)
         return KILN_ERROR_MEMORY;
     bool repeats = strchr(row->inputs, '*');

@@ -192,6 +192,7 @@ kiln_status kn_air_apply(kn_air_step *step, const kn_air_operator *row) {
             follow(step, &row->links[i]);
     if (row->read)
         row->read(step);
-    step->result = kn_build(&step->builder, step->op, &step->attrs, step->inputs, step->input_count);
+    step->result =
+        kn_build(&step->builder, step->op, &step->attrs, step->inputs, step->input_count);
     return step->builder.status;
 }

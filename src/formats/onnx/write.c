@@ -65,7 +65,8 @@ static kiln_status name_ports(exporter *self) {
     return KILN_OK;
 }
 
-/* The initial value stays out of `weights_by_key`, lest a constant that shares it read the input. */
+/* The initial value stays out of `weights_by_key`, lest a constant that shares it read the input.
+ */
 static kiln_status name_state(exporter *self, size_t index) {
     const kn_graph *graph = self->graph;
     kn_arena *arena = &self->writer.arena;
@@ -219,7 +220,11 @@ kiln_status kn_onnx_write(const kn_graph *graph, kn_write_options *options, kn_w
     options->opset = opset;
     kn_graph *plain;
     KN_TRY(kn_onnx_downgrade(graph, opset, &plain));
-    exporter self = {plain, options, writer, {.opset = opset, .merges_copies = plain->nesting > 0}, {&self.writer}};
+    exporter self = {plain,
+                     options,
+                     writer,
+                     {.opset = opset, .merges_copies = plain->nesting > 0},
+                     {&self.writer}};
     kiln_status status = put_model(&self);
     kn_pb_free(&self.unit.out);
     kn_arena_free(&self.writer.arena);

@@ -25,13 +25,13 @@ typedef struct kn_onnx_unit {
     /* The graph's initializers, or a function's last inputs, since it can have none. */
     KN_VECTOR(kn_onnx_weight) weights;
     kn_map weights_by_key;
-    const char *name;    /* of a function */
+    const char *name; /* of a function */
 } kn_onnx_unit;
 
 typedef struct kn_onnx_writer {
     kn_arena arena;
     int opset;
-    bool merges_copies; /* passes fold a weight anew for each body that uses it */
+    bool merges_copies;                  /* passes fold a weight anew for each body that uses it */
     KN_VECTOR(kn_onnx_unit *) functions; /* callees first */
     kn_map function_names, functions_by_body, functions_by_hash;
 } kn_onnx_writer;

@@ -73,8 +73,8 @@ static const char *weights_name(const kn_file *model, kn_arena *arena) {
     const char *name = kn_path_name(model->path), *dot = strrchr(name, '.');
     if (strcmp(name, "model") == 0 || strcmp(name, "__model__") == 0)
         return *name == '_' ? "__params__" : "params";
-    return kn_arena_printf(arena, "%.*s.pdiparams", (int)(dot ? (size_t)(dot - name) : strlen(name)),
-                           name);
+    return kn_arena_printf(arena, "%.*s.pdiparams",
+                           (int)(dot ? (size_t)(dot - name) : strlen(name)), name);
 }
 
 kiln_status kn_paddle_load_parameters(const kn_file *model, const kn_paddle_program *program,

@@ -66,8 +66,8 @@ static kiln_status push_numbers(kn_bytes message, const uint32_t *tags, kn_arena
 }
 
 static kiln_status parse_attr(kn_bytes message, kn_arena *arena, kn_paddle_op *op) {
-    static const uint32_t plain[] = {ATTR_INT,   ATTR_FLOAT, ATTR_INTS,  ATTR_FLOATS,
-                                     ATTR_BOOL,  ATTR_BOOLS, ATTR_LONG,  ATTR_LONGS,
+    static const uint32_t plain[] = {ATTR_INT,     ATTR_FLOAT,  ATTR_INTS, ATTR_FLOATS,
+                                     ATTR_BOOL,    ATTR_BOOLS,  ATTR_LONG, ATTR_LONGS,
                                      ATTR_DOUBLES, ATTR_DOUBLE, 0};
     static const uint32_t scalar[] = {SCALAR_BOOL, SCALAR_LONG, SCALAR_DOUBLE, 0};
     kn_paddle_attr attr = {""};

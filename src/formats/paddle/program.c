@@ -12,9 +12,9 @@ static const struct {
     int number;
     const char *short_name;
 } dtypes[] = {
-    {KILN_BOOL, 0, "bool"},   {KILN_INT16, 1, "i16"},      {KILN_INT32, 2, "i32"},
-    {KILN_INT64, 3, "i64"},   {KILN_FLOAT16, 4, "f16"},    {KILN_FLOAT32, 5, "f32"},
-    {KILN_FLOAT64, 6, "f64"}, {KILN_UINT8, 20, "ui8"},     {KILN_INT8, 21, "i8"},
+    {KILN_BOOL, 0, "bool"},      {KILN_INT16, 1, "i16"},   {KILN_INT32, 2, "i32"},
+    {KILN_INT64, 3, "i64"},      {KILN_FLOAT16, 4, "f16"}, {KILN_FLOAT32, 5, "f32"},
+    {KILN_FLOAT64, 6, "f64"},    {KILN_UINT8, 20, "ui8"},  {KILN_INT8, 21, "i8"},
     {KILN_BFLOAT16, 22, "bf16"},
 };
 
@@ -92,8 +92,8 @@ static void sort_parameters(kn_paddle_program *program) {
 
 kiln_status kn_paddle_parse(const kn_file *file, kn_arena *arena, kn_paddle_program *program) {
     *program = (kn_paddle_program){.is_json = kn_is_json(file)};
-    KN_TRY((program->is_json ? kn_paddle_parse_json : kn_paddle_parse_protobuf)(file, arena,
-                                                                                program));
+    KN_TRY(
+        (program->is_json ? kn_paddle_parse_json : kn_paddle_parse_protobuf)(file, arena, program));
     sort_ports(&program->inputs);
     sort_ports(&program->outputs);
     sort_parameters(program);
