@@ -35,7 +35,7 @@ static const kn_node *take(match *self, const kn_value *value, kn_op_code code) 
 }
 
 static bool is_scalar(const kn_value *value) {
-    return value && value->constant && kn_type_count(&value->type) == 1;
+    return value->constant && kn_type_count(&value->type) == 1;
 }
 
 /* Exporters round constants such as the root of 2 in different ways. */
@@ -44,7 +44,7 @@ static bool is_near(double actual, double wanted) {
 }
 
 static bool is_number(const kn_value *value, double wanted) {
-    return is_scalar(value) && is_near(kn_float_at(value, 0), wanted);
+    return value && is_scalar(value) && is_near(kn_float_at(value, 0), wanted);
 }
 
 /* If `value` is another plus a scalar, collects the sum and gives the other. */
@@ -73,15 +73,15 @@ static void add_factors(match *self, const kn_value *value, product *terms) {
     int copies = is_number(second, 2) ? 2 : is_number(second, 3) ? 3 : 1;
     if (is_scalar(value)) {
         terms->coefficient *= kn_float_at(value, 0);
-    } else if (take(self, value, KN_OP_MUL)) {
+    } else if (second && take(self, value, KN_OP_MUL)) {
         add_factors(self, node->inputs[0], terms);
         add_factors(self, second, terms);
-    } else if (is_scalar(second) && take(self, value, KN_OP_DIV)) {
+    } else if (second && is_scalar(second) && take(self, value, KN_OP_DIV)) {
         terms->coefficient /= kn_float_at(second, 0);
         add_factors(self, node->inputs[0], terms);
     } else {
-        bool is_power =
-            copies > 1 && kn_float_at(second, 0) == (float)copies && take(self, value, KN_OP_POW);
+        bool is_power = second && copies > 1 && kn_float_at(second, 0) == (float)copies &&
+                        take(self, value, KN_OP_POW);
         for (int i = 0; i < (is_power ? copies : 1); i++, terms->count++)
             if (terms->count < (int)KN_COUNT_OF(terms->factors))
                 terms->factors[terms->count] = is_power ? node->inputs[0] : value;
@@ -118,7 +118,7 @@ static bool take_gelu_cubic(match *self, const kn_value *value) {
 static kn_activation_kind take_gate(match *self, const kn_value *gate, double coefficient) {
     const kn_value *x = self->idiom.input, *inner;
     const kn_node *node;
-    float offset;
+    float offset = 0;
     bool is_bare = self->idiom.count == 1 && coefficient == 1;
     if (is_bare && (node = take(self, gate, KN_OP_SIGMOID)))
         return node->inputs[0] == x ? KN_ACTIVATION_SILU : KN_ACTIVATION_NONE;
@@ -211,7 +211,7 @@ static bool match_layer_norm(match *self) {
         return false;
     size_t reads = squares->producer->op->code == KN_OP_MUL ? 3 : 2;
     const kn_node *difference = take_shared(self, distance, KN_OP_SUB, reads);
-    unsigned axes;
+    unsigned axes = 0;
     if (!difference || take_mean(self, difference->inputs[1], &axes) != difference->inputs[0] ||
         axes != norm->axes || !kn_type_equal(&distance->type, &ratio->outputs[0]->type) ||
         !kn_type_equal(&distance->type, &squares->type))

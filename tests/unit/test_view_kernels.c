@@ -140,6 +140,7 @@ static void curves_are_accurate_over_their_whole_range(void **state) {
         {&kn_op_tanh, 0, 1e-6, 0},
         {&kn_op_erf, 0, 1.5e-6, 0},
         {&kn_op_gelu, 0, 1e-6, 3e-7},
+        {&kn_op_gelu, 0, 1e-4, 16 * FLT_MIN},
         {&kn_op_gelu, 1, 1e-6, 1e-7},
         {&kn_op_sqrt, 0, 0, 0},
         {&kn_op_reciprocal, 0, 0, 0},

@@ -48,11 +48,13 @@ INLINE vec sigmoid(vec x) {
 }
 
 /* The share of a normal distribution that lies more than t >= 0 deviations above its mean, as a
- * power of two. That needs no division, and reaches exactly 0. */
+ * power of two. That needs no division, keeps four digits however small it is, and reaches
+ * exactly 0. */
 INLINE vec normal_tail(vec t) {
     vec power =
-        POLYNOMIAL(vec_lower(t, vec_splat(14)), -1.53110593e-8f, 2.4784715e-5f, -0.00069497359f,
-                   0.00783630175f, -0.0530403079f, -0.459036399f, -1.15112247f, -1);
+        POLYNOMIAL(vec_lower(t, vec_splat(14)), 5.94962066e-11f, -4.03462641e-09f, 1.14843886e-07f,
+                   -1.73921967e-06f, 1.38680816e-05f, -2.75173425e-05f, -0.000610296091f,
+                   0.0078042564f, -0.0530872233f, -0.458997101f, -1.15112901f, -1);
     power = vec_raise(power, vec_splat(-127));
     vec rounded = power + vec_splat(ROUNDER), rest = power - (rounded - vec_splat(ROUNDER));
     return POLYNOMIAL(rest, 0.00132647593f, 0.0096715354f, 0.0555073388f, 0.240222418f,
