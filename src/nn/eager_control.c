@@ -60,8 +60,6 @@ static kiln_status fail_too_deep(const activation *self) {
 
 /* A pending term's `context` is the activation that is to go round again. */
 static kiln_status run_trips(kiln_net *net, activation *self, kn_arena *trip, kiln_value **result) {
-    if (self->depth > KN_MAX_CALL_DEPTH)
-        return fail_too_deep(self);
     for (;;) {
         const kiln_value *call = self->call;
         KN_TRY(call->code(NULL, call->context, call->items, call->count, result));
@@ -91,6 +89,8 @@ static kiln_status call_with(kiln_net *net, const kiln_value *function,
     for (activation *running = net->running; running; running = running->caller)
         if (kn_calls_alike(running->call, self.call, kn_type_equal))
             return jump(net, running, self.call, result);
+    if (self.depth > KN_MAX_CALL_DEPTH)
+        return fail_too_deep(&self);
 
     kn_arena trip = {0}, *outer = net->values;
     net->values = &trip;

@@ -106,7 +106,7 @@ INLINE void filter_line(int n, int r, const vec *g, vec *u) {
                 odd = plus(g[i - 1], square, odd);
         }
         u[zero + 2 * pair] = plus(even, point, odd) * vec_splat(1 / norm);
-        u[zero + 2 * pair + 1] = plus(even, -point, odd) * vec_splat((zero ? 1 : -1) / norm);
+        u[zero + 2 * pair + 1] = plus(even, -point, odd) * vec_splat((zero ? 1.0f : -1.0f) / norm);
     }
     u[n - 1] = g[r - 1];
 }
