@@ -159,20 +159,18 @@ static kn_type_string arguments_text(const kn_term *call, const kn_symbols *symb
     return kn_term_text(&tuple, symbols);
 }
 
-kiln_status kn_fail_not_tail_call(const kn_term *call, const kn_symbols *symbols) {
-    return kn_fail(KILN_ERROR_UNSUPPORTED,
-                   "function '%s' calls itself with %s, and goes on after that call; recursion "
-                   "becomes a loop only if the call's result is returned at once",
-                   call->name, arguments_text(call, symbols).text);
+void kn_explain_not_tail_call(const kn_term *call, const kn_symbols *symbols) {
+    kn_error_set("function '%s' calls itself with %s, and goes on after that call; recursion "
+                 "becomes a loop only if the call's result is returned at once",
+                 call->name, arguments_text(call, symbols).text);
 }
 
-kiln_status kn_fail_too_deep(const kn_term *call, const kn_term *earlier,
-                             const kn_symbols *symbols) {
-    KN_REQUIRE(earlier, KILN_ERROR_UNSUPPORTED, "function '%s': calls nest more than %d deep",
-               call->name, KN_MAX_CALL_DEPTH);
-    return kn_fail(KILN_ERROR_TYPE,
-                   "function '%s' is called with %s, and calls itself with %s; recursion becomes a "
-                   "loop only if the types and the captured values stay the same",
-                   call->name, arguments_text(earlier, symbols).text,
-                   arguments_text(call, symbols).text);
+void kn_explain_too_deep(const kn_term *call, const kn_term *earlier, const kn_symbols *symbols) {
+    if (!earlier)
+        kn_error_set("function '%s': calls nest more than %d deep", call->name, KN_MAX_CALL_DEPTH);
+    else
+        kn_error_set(
+            "function '%s' is called with %s, and calls itself with %s; recursion becomes a "
+            "loop only if the types and the captured values stay the same",
+            call->name, arguments_text(earlier, symbols).text, arguments_text(call, symbols).text);
 }

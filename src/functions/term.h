@@ -83,11 +83,15 @@ bool kn_calls_alike(const kn_term *a, const kn_term *b, kn_types_test *test);
 
 /* How deep calls may nest. */
 #define KN_MAX_CALL_DEPTH 256
-/* These two always fail, saying why recursion cannot become a loop. `earlier` is the first call of
- * the same code, or NULL. */
-kiln_status kn_fail_not_tail_call(const kn_term *call, const kn_symbols *symbols);
-kiln_status kn_fail_too_deep(const kn_term *call, const kn_term *earlier,
-                             const kn_symbols *symbols);
+/* These two fail, saying why recursion cannot become a loop. `earlier` is the first call of the
+ * same code, or NULL. Macros, for the reason that kn_fail is one. */
+#define kn_fail_not_tail_call(call, symbols)                                                       \
+    (kn_explain_not_tail_call(call, symbols), KILN_ERROR_UNSUPPORTED)
+#define kn_fail_too_deep(call, earlier, symbols)                                                   \
+    (kn_explain_too_deep(call, earlier, symbols),                                                  \
+     (earlier) ? KILN_ERROR_TYPE : KILN_ERROR_UNSUPPORTED)
+void kn_explain_not_tail_call(const kn_term *call, const kn_symbols *symbols);
+void kn_explain_too_deep(const kn_term *call, const kn_term *earlier, const kn_symbols *symbols);
 
 /* "(float32[2], function 'f')", for a message. */
 kn_type_string kn_term_text(const kn_term *term, const kn_symbols *symbols);

@@ -37,7 +37,7 @@ static bool holds_sizes(const kn_type *type) {
 
 static void set_element(kn_sizes *sizes, int index, int64_t value, bool is_dynamic) {
     sizes->at[index] = value;
-    sizes->dynamic = (sizes->dynamic & ~(1u << index)) | (unsigned)is_dynamic << index;
+    sizes->dynamic = (sizes->dynamic & ~(1u << index)) | (is_dynamic ? 1u << index : 0);
 }
 
 static kn_sizes sizes_of(const kn_value *value) {
@@ -76,7 +76,7 @@ static kiln_status move(kn_graph *graph, const kn_node *node, kn_call *call, kn_
             return KILN_OK;
         if (i >= moved)
             continue;
-        if (!holds_sizes(&inputs[i].type))
+        if (!node->inputs[i] || !holds_sizes(&inputs[i].type))
             return KILN_OK;
         pool[i] = sizes_of(node->inputs[i]);
         for (int j = 0; j < KN_MAX_RANK; j++)
@@ -159,7 +159,7 @@ static kiln_status combine_all(kn_graph *graph, const kn_node *node) {
     kn_value *output = node->outputs[0];
     kn_sizes inputs[3], result = {(int)kn_type_count(&output->type)};
     for (int i = 0; i < node->input_count; i++) {
-        if (!holds_sizes(&node->inputs[i]->type))
+        if (!node->inputs[i] || !holds_sizes(&node->inputs[i]->type))
             return KILN_OK;
         inputs[i] = sizes_of(node->inputs[i]);
     }

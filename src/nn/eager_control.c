@@ -63,7 +63,7 @@ static kiln_status run_trips(kiln_net *net, activation *self, kn_arena *trip, ki
     for (;;) {
         const kiln_value *call = self->call;
         KN_TRY(call->code(NULL, call->context, call->items, call->count, result));
-        if (*result != net->pending)
+        if (net->pending && *result != net->pending)
             KN_TRY(kn_eager_require_no_pending(net));
         if ((*result)->kind != KN_TERM_PENDING || (*result)->context != self)
             return KILN_OK;

@@ -112,8 +112,9 @@ static kiln_status assign_eagerly(kiln_net *net, const kiln_value *parameter,
                "parameter '%s' is %s, and is assigned %s", parameter->name,
                kn_type_text(&parameter->type, NULL).text, kn_type_text(&value->type, NULL).text);
     kiln_tensor *copy, **held = &net->assigned.items[parameter->variable];
-    KN_TRY(value->tensor ? kn_tensor_from(&value->type, value->tensor->data, &copy)
-                         : kn_binder_check(&net->binder, true));
+    if (!value->tensor) /* it comes from a missing weight */
+        return kn_binder_check(&net->binder, true);
+    KN_TRY(kn_tensor_from(&value->type, value->tensor->data, &copy));
     kiln_tensor_release(*held);
     *held = copy;
     return KILN_OK;
@@ -121,7 +122,8 @@ static kiln_status assign_eagerly(kiln_net *net, const kiln_value *parameter,
 
 static kiln_status assign(kiln_net *net, kiln_value *parameter, kiln_value *value,
                           kiln_value **result) {
-    KN_TRY(kn_net_check_values(net, "kiln_assign", KILN_VALUES(parameter, value)));
+    KN_REQUIRE(parameter && value && value->net == net, KILN_ERROR_ARGUMENT,
+               "kiln_assign takes a parameter and a value of the same net");
     KN_REQUIRE(parameter->kind == KN_TERM_VARIABLE, KILN_ERROR_TYPE,
                "only a parameter can be assigned, and not %s",
                kn_term_text(parameter, kn_net_symbols(net)).text);

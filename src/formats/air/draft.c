@@ -30,7 +30,7 @@ void kn_air_write_window(kn_air_draft *draft) {
     const kn_window_attrs *window = &draft->node->attrs.window;
     int axes = draft->inputs[0]->type.rank - 2, leading = op == &kn_op_conv_transpose ? 0 : 2;
     kn_ints pads = {2 * axes}, dilations = per_axis(&window->dilations, axes, leading);
-    for (int i = 0; i < window->pads.count; i++) /* top, bottom, left, right */
+    for (int i = 0; axes > 0 && i < window->pads.count; i++) /* top, bottom, left, right */
         pads.at[i % axes * 2 + i / axes] = window->pads.at[i];
     add_ints(draft, "strides", per_axis(&window->strides, axes, leading));
     add_ints(draft, "pads", pads);
