@@ -33,6 +33,15 @@ json_t *kn_describe_outputs(const kn_graph *graph) {
     return list;
 }
 
+json_t *kn_describe_states(const kn_graph *graph) {
+    json_t *list = json_array();
+    for (size_t i = 0; graph && i < graph->states.count; i++) {
+        const kn_value *state = graph->inputs.items[kn_graph_plain_inputs(graph) + i];
+        kn_json_append(&list, kn_describe_tensor(state->name, &state->type, NULL));
+    }
+    return list;
+}
+
 json_t *kn_describe_dict(const kiln_dict *dict) {
     json_t *list = json_array();
     for (size_t i = 0; i < kiln_dict_count(dict); i++)

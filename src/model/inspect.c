@@ -85,15 +85,6 @@ static json_t *declared_json(const kn_outline *outline, const kn_declared *items
     return list;
 }
 
-static json_t *states_json(const kn_graph *graph) {
-    json_t *list = json_array();
-    for (size_t i = 0; graph && i < graph->states.count; i++) {
-        const kn_value *state = graph->inputs.items[kn_graph_plain_inputs(graph) + i];
-        kn_json_append(&list, kn_describe_tensor(state->name, &state->type, NULL));
-    }
-    return list;
-}
-
 static json_t *unsupported_json(const kn_outline *outline) {
     json_t *list = json_array();
     for (size_t i = 0; i < outline->unsupported.count; i++) {
@@ -148,7 +139,7 @@ static json_t *document(const findings *self) {
     kn_json_set(&root, "outputs",
                 graph ? kn_describe_outputs(graph)
                       : declared_json(outline, outline->outputs.items, outline->outputs.count));
-    kn_json_set(&root, "states", states_json(graph));
+    kn_json_set(&root, "states", kn_describe_states(graph));
     kn_json_set(&root, "layers", layers_json(self));
     kn_json_set(&root, "tensors",
                 self->tensors
