@@ -62,6 +62,7 @@ foreach(library netkiln netkiln_static)
 endforeach()
 
 include(cmake/cuda.cmake)
+include(cmake/python.cmake OPTIONAL)
 
 # Linked statically, so that the command can be copied elsewhere. It sees only the public headers.
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)

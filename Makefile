@@ -23,7 +23,7 @@ run_pytest = $(VENV)/bin/python -m pytest $$($(VENV)/bin/python -c 'import xdist
 	echo --numprocesses=auto --maxprocesses=8 --dist=loadfile)
 
 .PHONY: all demo test lint sanitize bench test-interop test-neon test-avx512 clean help test-tools
-.PHONY: bench-startup bench-export bench-tools lint-tools gpu-bundle
+.PHONY: bench-startup bench-export bench-tools lint-tools python-tools gpu-bundle
 # Ninja already uses every core, and two package installations cannot run at once.
 .NOTPARALLEL:
 
@@ -90,7 +90,10 @@ bench-startup: all bench-tools ## compare the time to the first result, and memo
 bench-export: all ## compare an export with torch.onnx.export; set TORCH_PYTHON
 	$(PYTHON) bench/export.py --build $(BUILD) --torch-python "$(TORCH_PYTHON)" $(BENCH_FLAGS)
 
-test-interop: all ## compare with PyTorch, Paddle and MindSpore; needs the model hub
+python-tools:
+	@scripts/install-packages.sh python
+
+test-interop: python-tools all ## compare with PyTorch, Paddle and MindSpore; needs the model hub
 	KILN_BUILD=$(BUILD) scripts/test-interop.sh $(VENV) "$(FRAMEWORKS)" $(PYTEST_FLAGS)
 
 gpu-bundle: test-tools ## make build/gpu-bundle, which checks and times netkiln on a GPU machine

@@ -19,6 +19,7 @@ build  libcurl4-openssl-dev header   curl/curl.h
 build  ca-certificates      trust    certificates
 test   libcmocka-dev        header   cmocka.h
 python python3-venv         venv     ${PYTHON:-python3}
+python python3-dev          python_header ${PYTHON:-python3}
 lint   clang-format         program  clang-format
 lint   clang-tidy           program  clang-tidy
 package git                 program  git
@@ -55,6 +56,10 @@ has_trust() {
 
 has_venv() {
     "$1" -c 'import ensurepip, venv'
+}
+
+has_python_header() {
+    [ -e "$("$1" -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h" ]
 }
 
 missing=
