@@ -11,7 +11,8 @@
  * "reason". */
 KILN_API kiln_status kiln_plan_describe(const kiln_plan *plan, char **json);
 
-/* A dense row-major array in the memory of the plan's GPU. */
+/* A dense row-major array in the memory of the plan's GPU, which stays the caller's. These are
+ * passed in arrays, so the struct will never grow. */
 typedef struct kiln_device_array {
     void *data;
     size_t size; /* the bytes at `data` */

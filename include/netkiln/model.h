@@ -7,7 +7,8 @@
 /* A network with its weights. Immutable, so threads may share it. */
 typedef struct kiln_model kiln_model;
 
-/* Called while a file downloads. `total` is 0 where the size is unknown. */
+/* Called while a file downloads. `total` is 0 where the size is unknown, and `file` is lent until
+ * the callback returns. */
 typedef void kiln_progress_fn(void *context, const char *file, uint64_t done, uint64_t total);
 
 /* Which to take from a checkpoint that holds both the weights and their moving average. */
@@ -80,6 +81,16 @@ KILN_API kiln_status kiln_model_read_image(const kiln_model *model, const char *
 KILN_API kiln_status kiln_inspect(const char *source, const kiln_open_options *options,
                                   char **json);
 
+typedef struct kiln_graph_options {
+    size_t struct_size;
+    bool dot;    /* in Graphviz's DOT language */
+    bool passes; /* and again after each pass of an export */
+} kiln_graph_options;
+
+/* The graph with its types, for people to read; the layout may change between releases. */
+KILN_API kiln_status kiln_model_graph(const kiln_model *model, const kiln_graph_options *options,
+                                      char **text);
+
 /* Lists the zoo's networks and their options as a JSON document. */
 KILN_API kiln_status kiln_zoo_list(char **json);
 
@@ -102,6 +113,12 @@ typedef struct kiln_export_options {
      * the ranges for `fp16` are measured, on these in place of seeded noise. */
     const char *sample;
 } kiln_export_options;
+
+/* Finds what is wrong with `path`'s extension or with the options, before a source is downloaded
+ * or opened; it touches no file. `*weights_alone` tells whether the format holds no graph, so that
+ * kiln_export_weights can write it. */
+KILN_API kiln_status kiln_export_check(const char *path, const kiln_export_options *options,
+                                       bool *weights_alone);
 
 /* Writes the format that the extension names to a temporary file, reads that back, runs it beside
  * `model`, and only then renames it to `path`. Outputs that differ give KILN_ERROR_MISMATCH.

@@ -11,7 +11,8 @@
 
 #include "netkiln/session.h"
 
-/* A network under definition, for one thread at a time. It owns its values. */
+/* A network under definition. It owns its values, which are never freed one by one. A net and its
+ * values are for one thread at a time, in every call, `const` or not. */
 typedef struct kiln_net kiln_net;
 typedef struct kiln_value kiln_value;
 
@@ -32,14 +33,15 @@ KILN_API void kiln_net_free(kiln_net *net);
 /* An input of a recording net. `shape` reads "N,3,224,224", where a word is a dynamic dimension. */
 KILN_API kiln_value *kiln_input(kiln_net *net, const char *name, kiln_dtype dtype,
                                 const char *shape);
-/* An input of an eager net. */
+/* An input of an eager net, which retains the tensor. */
 KILN_API kiln_value *kiln_feed(kiln_net *net, kiln_tensor *tensor);
 /* A value that never changes. The net retains the tensor. */
 KILN_API kiln_value *kiln_constant(kiln_net *net, kiln_tensor *tensor);
 /* Names an output of a recording net. */
 KILN_API void kiln_output(kiln_net *net, const char *name, kiln_value *value);
 
-/* Turns what a net recorded into a model. After that the net can only be freed. */
+/* Turns what a net recorded into a model, which needs neither the net nor its dictionary of weights
+ * to live on. After that the net can only be freed. */
 KILN_API kiln_status kiln_net_finish(kiln_net *net, kiln_model **model);
 /* The tensor behind a value of an eager net. Like kiln_net_finish it fails if a weight was left
  * unused, unless `partial` is set because more layers will follow. */

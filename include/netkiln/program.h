@@ -5,6 +5,12 @@
 
 #include "netkiln/net.h"
 
+#ifdef __cplusplus
+extern "C++" {
+#include <initializer_list>
+}
+#endif
+
 /* Operators. Where element types differ, arithmetic and comparisons promote as docs/programs.md
  * says. */
 
@@ -29,8 +35,14 @@ KILN_API kiln_value *kiln_op(kiln_net *net, const char *op, kiln_value *const *i
 KILN_API kiln_value *kiln_tuple(kiln_net *net, kiln_value *const *items, size_t count);
 KILN_API kiln_value *kiln_item(kiln_value *tuple, size_t index);
 /* The two arguments for a list of values: kiln_tuple(net, KILN_VALUES(x, y)). */
+#ifdef __cplusplus
+#define KILN_VALUES(...)                                                                           \
+    std::initializer_list<kiln_value *>{__VA_ARGS__}.begin(),                                      \
+        sizeof(__extension__(kiln_value *[]){__VA_ARGS__}) / sizeof(kiln_value *)
+#else
 #define KILN_VALUES(...)                                                                           \
     (kiln_value *[]){__VA_ARGS__}, sizeof((kiln_value *[]){__VA_ARGS__}) / sizeof(kiln_value *)
+#endif
 
 /* The number of items of a tuple; -1 for any other value. */
 KILN_API int64_t kiln_value_count(const kiln_value *value);
@@ -47,7 +59,8 @@ KILN_API int kiln_value_rank(const kiln_value *value);
 typedef kiln_value *kiln_code(kiln_net *net, void *context, kiln_value *const *arguments,
                               size_t count);
 
-/* A closure over `captured`. */
+/* A closure over `captured`. `context` must stay valid for as long as the function can be called.
+ */
 KILN_API kiln_value *kiln_function(kiln_net *net, const char *name, kiln_code *code, void *context,
                                    kiln_value *const *captured, size_t count);
 KILN_API kiln_value *kiln_partial(kiln_value *function, kiln_value *const *arguments, size_t count);
@@ -84,17 +97,5 @@ KILN_API kiln_status kiln_net_clear(kiln_net *net);
 /* Makes an eager net fail with KILN_ERROR_CANCELLED at the next trip of a loop. Another thread or a
  * signal handler may call it. */
 KILN_API void kiln_net_cancel(kiln_net *net);
-
-/* Looking at a model's graph. */
-
-typedef struct kiln_graph_options {
-    size_t struct_size;
-    bool dot;    /* in Graphviz's DOT language */
-    bool passes; /* and again after each pass of an export */
-} kiln_graph_options;
-
-/* The graph with its types, for people to read; the layout may change between releases. */
-KILN_API kiln_status kiln_model_graph(const kiln_model *model, const kiln_graph_options *options,
-                                      char **text);
 
 #endif

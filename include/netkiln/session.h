@@ -22,7 +22,7 @@ typedef enum kiln_precision {
 
 typedef struct kiln_plan_options {
     size_t struct_size;
-    const char *device; /* "cpu" by default */
+    const char *device; /* "cpu" by default, "cuda" or "cuda:N" */
     kiln_mode mode;
     int threads; /* for each session; by default, as many as the process has CPUs to use */
     /* How many runs the plan is likely to see; 0 for many. With only a few, the fast mode skips the
@@ -37,29 +37,32 @@ typedef struct kiln_plan kiln_plan;
 
 KILN_API kiln_status kiln_plan_create(const kiln_model *model, const kiln_plan_options *options,
                                       kiln_plan **plan);
-/* The plan lives on until its last session is freed. */
+/* The plan lives on until its last session is freed, and other threads may go on using those. */
 KILN_API void kiln_plan_release(kiln_plan *plan);
 
+/* "cpu" or "cuda" */
 KILN_API const char *kiln_plan_device(const kiln_plan *plan);
 /* The instruction set in use: "generic", "avx2", "avx512" or "neon". The environment variable
  * KILN_ISA caps it. */
 KILN_API const char *kiln_plan_isa(const kiln_plan *plan);
 KILN_API int kiln_plan_threads(const kiln_plan *plan);
 
-/* The working memory and worker threads for one run at a time. A forked child may use and free a
- * session, provided that no thread was using it or its plan at the fork. */
+/* The working memory and worker threads for one run at a time. It may move between threads. A
+ * forked child may use and free a session, provided that no thread was using it or its plan at the
+ * fork. */
 typedef struct kiln_session kiln_session;
 
+/* Retains the plan. Threads may call this on one plan at once, and while its sessions run. */
 KILN_API kiln_status kiln_session_create(kiln_plan *plan, kiln_session **session);
 KILN_API void kiln_session_free(kiln_session *session);
 
-/* Runs on `inputs`, in the model's order. In the compiled modes, a run at shapes that the
- * session has seen lately allocates nothing. */
+/* Runs on `inputs`, in the model's order, which it neither changes nor keeps. In the compiled
+ * modes, a run at shapes that the session has seen lately allocates nothing. */
 KILN_API kiln_status kiln_session_run(kiln_session *session, kiln_tensor *const *inputs,
                                       size_t count);
 
 /* An output of the latest run; NULL past the last one, or if that run failed. Unless you retain it,
- * it is valid only until the next run. */
+ * it is valid only until the next run or until the session is freed. */
 KILN_API kiln_tensor *kiln_session_output(const kiln_session *session, size_t index);
 
 /* Makes the run in progress, if there is one, fail with KILN_ERROR_CANCELLED at the next trip of a

@@ -12,8 +12,14 @@
 #define KILN_API __attribute__((visibility("default")))
 #endif
 
-/* A pointer to an options struct: KILN_OPTIONS(kiln_plan_options, .threads = 2). */
+/* A pointer to an options struct: KILN_OPTIONS(kiln_plan_options, .threads = 2). In C++ the fields
+ * come in the struct's order, and it lasts only to the end of the statement. */
+#ifdef __cplusplus
+#define KILN_OPTIONS(type, ...)                                                                    \
+    (&static_cast<const type &>(type{.struct_size = sizeof(type), __VA_ARGS__}))
+#else
 #define KILN_OPTIONS(type, ...) (&(type){.struct_size = sizeof(type), __VA_ARGS__})
+#endif
 
 /* Later releases may add codes: treat any that you do not know as a failure. */
 typedef enum kiln_status {
@@ -34,7 +40,7 @@ typedef enum kiln_status {
 /* The message of this thread's latest failure. It lasts until the thread's next call. */
 KILN_API const char *kiln_last_error(void);
 
-/* "MAJOR.MINOR.PATCH" */
+/* "MAJOR.MINOR.PATCH", in a string that lasts for good. */
 KILN_API const char *kiln_version(void);
 
 /* Frees a string that the library returned through a `char **`. */

@@ -22,20 +22,24 @@ typedef enum kiln_dtype {
     KILN_BFLOAT16 = 16,
 } kiln_dtype;
 
-/* NumPy's name for the type, such as "float32"; "unknown" for any other number. */
+/* NumPy's name for the type, such as "float32"; "unknown" for any other number. The string lasts
+ * for good. */
 KILN_API const char *kiln_dtype_name(kiln_dtype dtype);
 /* Bytes per element; 0 for an unknown type. */
 KILN_API size_t kiln_dtype_size(kiln_dtype dtype);
 
-/* A dense row-major array. Reference counted; threads may share one that nobody writes. */
+/* A dense row-major array of at most 8 dimensions. It is reference counted, and no call changes
+ * one that it is given. So threads may pass a tensor to any call at once, `const` or not, as long
+ * as nobody writes its elements. */
 typedef struct kiln_tensor kiln_tensor;
 
 /* A tensor of zeros. */
 KILN_API kiln_status kiln_tensor_create(kiln_dtype dtype, int rank, const int64_t *dims,
                                         kiln_tensor **tensor);
 
-/* A tensor over the caller's memory, which must be aligned to the element size. `release`, if not
- * NULL, is called with `context` once the last reference is gone; it is not called on failure. */
+/* A tensor over the caller's memory, which must be aligned to the element size and stay valid until
+ * the last reference is gone. The thread that drops that one calls `release`, if not NULL, with
+ * `context`; it is not called on failure. */
 KILN_API kiln_status kiln_tensor_wrap(kiln_dtype dtype, int rank, const int64_t *dims, void *data,
                                       void (*release)(void *context), void *context,
                                       kiln_tensor **tensor);
@@ -46,9 +50,11 @@ KILN_API kiln_status kiln_tensor_random(kiln_dtype dtype, int rank, const int64_
                                         uint64_t seed, kiln_tensor **tensor);
 
 /* The same values in another element type, as ONNX's Cast gives them, except that a float beyond
- * an integer type's range saturates. Already of that type, the result is `tensor` itself. */
+ * an integer type's range saturates. Already of that type, the result is another reference to
+ * `tensor`. */
 KILN_API kiln_status kiln_tensor_cast(kiln_tensor *tensor, kiln_dtype dtype, kiln_tensor **result);
 
+/* Gives `tensor` back, with one more reference for the caller to release. */
 KILN_API kiln_tensor *kiln_tensor_retain(kiln_tensor *tensor);
 KILN_API void kiln_tensor_release(kiln_tensor *tensor);
 
@@ -60,7 +66,8 @@ KILN_API size_t kiln_tensor_count(const kiln_tensor *tensor);
 /* The elements. Those of a tensor that was read from a file are mapped, and read-only. */
 KILN_API void *kiln_tensor_data(const kiln_tensor *tensor);
 
-/* Named tensors in insertion order: a checkpoint's weights, or a run's inputs or outputs. */
+/* Named tensors in insertion order: a checkpoint's weights, or a run's inputs or outputs. Threads
+ * may share one that nobody adds to. Retain a tensor to keep it after the dictionary is freed. */
 typedef struct kiln_dict kiln_dict;
 
 KILN_API kiln_status kiln_dict_create(kiln_dict **dict);
