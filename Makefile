@@ -23,7 +23,7 @@ run_pytest = $(VENV)/bin/python -m pytest $$($(VENV)/bin/python -c 'import xdist
 	echo --numprocesses=auto --maxprocesses=8 --dist=loadfile)
 
 .PHONY: all demo test lint sanitize bench test-interop test-neon test-avx512 clean help test-tools
-.PHONY: bench-startup bench-export bench-tools lint-tools python-tools gpu-bundle
+.PHONY: bench-startup bench-export bench-tools lint-tools python-tools gpu-bundle bench-scale tsan
 # Ninja already uses every core, and two package installations cannot run at once.
 .NOTPARALLEL:
 
@@ -63,6 +63,12 @@ sanitize: test-tools ## run the tests under AddressSanitizer and UndefinedBehavi
 	KILN_BUILD=$(BUILD)-asan $(run_pytest) -m "not library" \
 		$$(sed '/^#/d; s|^|--deselect=tests/python/|' scripts/unsanitized.txt) $(PYTEST_FLAGS)
 
+tsan: ## run the pool, and eight threads on one plan, under ThreadSanitizer
+	@scripts/install-packages.sh build test
+	@$(configure) -B $(BUILD)-tsan -DKILN_BUILD_TESTS=ON -DKILN_SANITIZE=thread
+	@cmake --build $(BUILD)-tsan --target test_pool test_threads
+	@tests/faults/tsan.sh $(BUILD)-tsan
+
 test-neon: ## run the NEON kernels under qemu; on an Arm machine, the AVX2 ones
 	@scripts/test-cross.sh $(BUILD)-cross $(CMAKE_FLAGS)
 
@@ -90,6 +96,9 @@ bench-startup: all bench-tools ## compare the time to the first result, and memo
 bench-export: all ## compare an export with torch.onnx.export; set TORCH_PYTHON
 	$(PYTHON) bench/export.py --build $(BUILD) --torch-python "$(TORCH_PYTHON)" $(BENCH_FLAGS)
 
+bench-scale: all ## measure graphs of 100,000 nodes and a 5 GB checkpoint; needs 11 GB of disk
+	$(PYTHON) bench/scale.py --build $(BUILD) $(BENCH_FLAGS)
+
 python-tools:
 	@scripts/install-packages.sh python
 
@@ -102,7 +111,8 @@ gpu-bundle: test-tools ## make build/gpu-bundle, which checks and times netkiln 
 	@scripts/gpu-bundle.sh $(BUILD) $(VENV)/bin/python
 
 clean: ## remove what was built; keep the Python environments and downloaded models
-	rm -rf -- "$(BUILD)" "$(BUILD)-asan" "$(BUILD)-cross" .mypy_cache .pytest_cache .ruff_cache
+	rm -rf -- "$(BUILD)" "$(BUILD)-asan" "$(BUILD)-tsan" "$(BUILD)-cross"
+	rm -rf .mypy_cache .pytest_cache .ruff_cache
 
 help: ## list these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s%s\n", $$1, $$2 }' Makefile
