@@ -11,6 +11,7 @@
 #include "base/util.h"
 #include "cpu/weights.h"
 #include "runtime/program.h"
+#include "tensor/view.h"
 
 /* The back end's state. */
 typedef struct kn_cpu {
@@ -26,12 +27,6 @@ typedef struct kn_place {
     kn_slot *slot; /* NULL for none */
     int64_t offset, stride;
 } kn_place;
-
-/* Floats within a slot. A stride may be 0 or negative, and means nothing on an axis of size 1. */
-typedef struct kn_view {
-    kn_slot *slot; /* NULL for none */
-    int64_t offset, strides[KN_MAX_RANK];
-} kn_view;
 
 typedef struct kn_home {
     kn_view view;

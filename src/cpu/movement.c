@@ -3,11 +3,14 @@
 #include "cpu/lowering.h"
 #include "ops/rules.h"
 #include "ops/slice.h"
+#include "ops/strides.h"
 
 /* The view of a value that is about to share its memory. */
 static kiln_status share(kn_lowering *lowering, const kn_value *value, kn_view *view) {
     kn_home_of(lowering, value)->owns_image = false;
-    return kn_read_view(lowering, value, view);
+    KN_TRY(kn_read_view(lowering, value, view));
+    view->type = value->type;
+    return KILN_OK;
 }
 
 static kiln_status give(kn_lowering *lowering, const kn_node *node, const kn_view *view) {
@@ -20,118 +23,74 @@ static int axis_of(int64_t axis, const kn_type *type) {
     return (int)(axis < 0 ? axis + type->rank : axis);
 }
 
-/* False if no strides give the elements of `from` the shape `to`. */
-static bool reshape(const kn_type *from, const kn_type *to, kn_view *view) {
-    const kn_view old = *view;
-    int source = from->rank;
-    int64_t left = 1, stride = 1; /* of a run of evenly spaced elements */
-    for (int axis = to->rank; axis-- > 0;) {
-        while (left % to->dims[axis] != 0) {
-            if (from->dims[--source] == 1)
-                continue;
-            if (left == 1)
-                stride = old.strides[source];
-            else if (old.strides[source] != stride * left)
-                return false;
-            left *= from->dims[source];
-        }
-        view->strides[axis] = stride;
-        stride *= to->dims[axis];
-        left /= to->dims[axis];
-    }
-    return true;
-}
-
 kiln_status kn_lower_view(kn_lowering *lowering, const kn_node *node) {
     const kn_value *x = node->inputs[0], *y = node->outputs[0];
     kn_view view;
     KN_TRY(share(lowering, x, &view));
     if (!kn_home_of(lowering, x)->plain && y->type.dtype == KILN_FLOAT32 &&
-        reshape(&x->type, &y->type, &view))
+        kn_view_reshape(&view, &y->type, &view))
         return give(lowering, node, &view);
     kn_claim(lowering, node);
     return kn_read_plain(lowering, x, &kn_home_of(lowering, y)->plain);
 }
 
 int kn_transposed_axis(const kn_node *transpose, int axis) {
-    const kn_type *type = &transpose->inputs[0]->type;
-    const kn_ints *perm = &transpose->attrs.perm;
-    return perm->count ? axis_of(perm->at[axis], type) : type->rank - 1 - axis;
-}
-
-kiln_status kn_lower_transpose(kn_lowering *lowering, const kn_node *node) {
-    kn_view from;
-    KN_TRY(share(lowering, node->inputs[0], &from));
-    kn_view view = from;
-    for (int axis = 0; axis < node->outputs[0]->type.rank; axis++)
-        view.strides[axis] = from.strides[kn_transposed_axis(node, axis)];
-    return give(lowering, node, &view);
+    return kn_permuted_axis(&transpose->attrs.perm, transpose->inputs[0]->type.rank, axis);
 }
 
 kn_view kn_broadcast_view(const kn_view *view, const kn_type *from, const kn_type *to) {
-    kn_view wide = {view->slot, view->offset};
-    for (int axis = 0; axis < from->rank; axis++)
-        wide.strides[axis + to->rank - from->rank] = from->dims[axis] > 1 ? view->strides[axis] : 0;
-    return wide;
+    kn_view typed = *view;
+    typed.type = *from;
+    return kn_view_broadcast(&typed, to);
 }
 
-kiln_status kn_lower_expand(kn_lowering *lowering, const kn_node *node) {
-    if (!kn_node_has_constant_parameters(node))
-        return KILN_OK;
-    kn_view view;
-    KN_TRY(share(lowering, node->inputs[0], &view));
-    view = kn_broadcast_view(&view, &node->inputs[0]->type, &node->outputs[0]->type);
-    return give(lowering, node, &view);
-}
-
-kiln_status kn_lower_slice(kn_lowering *lowering, const kn_node *node) {
-    if (!kn_node_has_constant_parameters(node))
-        return KILN_OK;
-    kn_call call;
-    kn_slice slice;
-    kn_view view;
-    KN_TRY(kn_node_call(node, &lowering->scratch, &call));
-    KN_TRY(kn_slice_resolve(&call, &slice));
-    KN_TRY(share(lowering, node->inputs[0], &view));
-    for (int axis = 0; axis < slice.type.rank; axis++) {
-        view.offset += slice.starts[axis] * view.strides[axis];
-        view.strides[axis] *= slice.type.dims[axis] > 1 ? slice.steps[axis] : 1;
-    }
-    return give(lowering, node, &view);
-}
-
-kiln_status kn_lower_split(kn_lowering *lowering, const kn_node *node) {
+static kiln_status lower_strides(kn_lowering *lowering, const kn_node *node) {
     for (int i = 0; i < node->output_count; i++)
         if (kn_type_count(&node->outputs[i]->type) == 0)
             return KILN_OK;
     if (!kn_node_has_constant_parameters(node))
         return KILN_OK;
-    kn_view view;
-    KN_TRY(share(lowering, node->inputs[0], &view));
-    int axis = axis_of(node->attrs.split.axis, &node->inputs[0]->type);
-    for (int i = 0; i < node->output_count; i++) {
-        kn_set_view(lowering, node->outputs[i], &view);
-        view.offset += node->outputs[i]->type.dims[axis] * view.strides[axis];
-    }
+    kn_call call;
+    kn_view input;
+    kn_view *results =
+        kn_arena_alloc(&lowering->scratch, (size_t)node->output_count, sizeof *results);
+    if (!results)
+        return KILN_ERROR_MEMORY;
+    KN_TRY(kn_node_call(node, &lowering->scratch, &call));
+    KN_TRY(share(lowering, node->inputs[0], &input));
+    KN_TRY(kn_restride(&call, &input, results));
+    for (int i = 0; i < node->output_count; i++)
+        kn_set_view(lowering, node->outputs[i], &results[i]);
     kn_claim(lowering, node);
     return KILN_OK;
 }
 
+kiln_status kn_lower_transpose(kn_lowering *lowering, const kn_node *node) {
+    return lower_strides(lowering, node);
+}
+
+kiln_status kn_lower_expand(kn_lowering *lowering, const kn_node *node) {
+    return lower_strides(lowering, node);
+}
+
+kiln_status kn_lower_slice(kn_lowering *lowering, const kn_node *node) {
+    return lower_strides(lowering, node);
+}
+
+kiln_status kn_lower_split(kn_lowering *lowering, const kn_node *node) {
+    return lower_strides(lowering, node);
+}
+
 /* One constant index. The reference kernel reports one that is out of range. */
 kiln_status kn_lower_gather(kn_lowering *lowering, const kn_node *node) {
-    const kn_value *x = node->inputs[0], *indices = node->inputs[1];
+    const kn_value *indices = node->inputs[1];
     if (!indices->constant || kn_type_count(&indices->type) != 1)
         return KILN_OK;
-    int axis = axis_of(node->attrs.axis, &x->type);
-    int64_t index = kn_load_int(indices->type.dtype, indices->constant->data, 0);
-    if (index < -x->type.dims[axis] || index >= x->type.dims[axis])
-        return KILN_OK;
+    kn_call call;
     kn_view view;
-    KN_TRY(share(lowering, x, &view));
-    view.offset += (index < 0 ? index + x->type.dims[axis] : index) * view.strides[axis];
-    kn_type part = x->type;
-    part.dims[axis] = 1;
-    return reshape(&part, &node->outputs[0]->type, &view) ? give(lowering, node, &view) : KILN_OK;
+    KN_TRY(kn_node_call(node, &lowering->scratch, &call));
+    KN_TRY(share(lowering, node->inputs[0], &view));
+    return kn_restride_gather(&call, &view, &view) ? give(lowering, node, &view) : KILN_OK;
 }
 
 /* Room for the result, as an image if `like` is one. */
@@ -159,21 +118,14 @@ kiln_status kn_lower_any_concat(kn_lowering *lowering, const kn_node *node) {
 }
 
 kiln_status kn_lower_depth_to_space(kn_lowering *lowering, const kn_node *node) {
-    const int64_t *x = node->inputs[0]->type.dims, size = node->attrs.blocks.size;
-    const int64_t channels = node->outputs[0]->type.dims[1];
     kn_view from, to;
     KN_TRY(kn_read_view(lowering, node->inputs[0], &from));
     KN_TRY(write_like(lowering, node->outputs[0], node->inputs[0], &to));
-    bool depth_first = node->attrs.blocks.mode == KN_BLOCKS_DCR;
-    const int64_t *f = from.strides, *t = to.strides, column = f[1] * (depth_first ? channels : 1);
-    kn_type blocks = {KILN_FLOAT32, 6, {x[0], channels, x[2], size, x[3], size}};
-    kn_view source = {
-        from.slot,
-        from.offset,
-        {f[0], f[1] * (depth_first ? 1 : size * size), f[2], size * column, f[3], column}};
-    kn_view target = {to.slot, to.offset, {t[0], t[1], size * t[2], t[2], size * t[3], t[3]}};
+    from.type = node->inputs[0]->type;
+    to.type = node->outputs[0]->type;
+    kn_align_blocks(&node->attrs, &from, &to);
     kn_claim(lowering, node);
-    return kn_add_copy(lowering, node->name, "copy", &blocks, &source, &target);
+    return kn_add_copy(lowering, node->name, "copy", &to.type, &from, &to);
 }
 
 /* Whether every margin is one copy of a part of the input. */

@@ -5,12 +5,7 @@
 enum { A, B, C };
 
 static kn_view transposed(kn_view view) {
-    kn_view result = view;
-    for (int i = 1; i <= 2; i++) {
-        result.type.dims[i] = view.type.dims[3 - i];
-        result.strides[i] = view.strides[3 - i];
-    }
-    return result;
+    return kn_view_permute(&view, (int[]){0, 2, 1});
 }
 
 /* Whether cuBLASLt can take the view as it is. */

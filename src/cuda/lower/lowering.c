@@ -9,7 +9,7 @@ static kn_cuda_rule *const rules[KN_OP_COUNT] = {
     [KN_OP_CONV] = kn_cuda_lower_conv,
     [KN_OP_CONV_TRANSPOSE] = kn_cuda_lower_conv_transpose,
     [KN_OP_DEPTH_TO_SPACE] = kn_cuda_lower_depth_to_space,
-    [KN_OP_EXPAND] = kn_cuda_lower_expand,
+    [KN_OP_EXPAND] = kn_cuda_lower_strides,
     [KN_OP_GATHER] = kn_cuda_lower_gather,
     [KN_OP_GEMM] = kn_cuda_lower_gemm,
     [KN_OP_GLOBAL_AVERAGE_POOL] = kn_cuda_lower_reduction,
@@ -27,11 +27,11 @@ static kn_cuda_rule *const rules[KN_OP_COUNT] = {
     [KN_OP_REDUCE_PROD] = kn_cuda_lower_reduction,
     [KN_OP_REDUCE_SUM] = kn_cuda_lower_reduction,
     [KN_OP_RESIZE] = kn_cuda_lower_resize,
-    [KN_OP_SLICE] = kn_cuda_lower_slice,
+    [KN_OP_SLICE] = kn_cuda_lower_strides,
     [KN_OP_SOFTMAX] = kn_cuda_lower_softmax,
-    [KN_OP_SPLIT] = kn_cuda_lower_split,
+    [KN_OP_SPLIT] = kn_cuda_lower_strides,
     [KN_OP_TILE] = kn_cuda_lower_tile,
-    [KN_OP_TRANSPOSE] = kn_cuda_lower_transpose,
+    [KN_OP_TRANSPOSE] = kn_cuda_lower_strides,
 };
 
 bool kn_cuda_has_known_parameters(const kn_node *node) {

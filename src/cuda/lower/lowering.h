@@ -9,17 +9,7 @@
 
 #include "base/util.h"
 #include "cuda/launch.h"
-
-typedef struct kn_view {
-    kn_slot *slot; /* NULL for none */
-    kn_type type;  /* as stored: a float32 value may be kept as float16 */
-    int64_t offset, strides[KN_MAX_RANK];
-} kn_view;
-
-/* Axes as they lie in memory, the outermost first. */
-typedef struct kn_order {
-    int axes[KN_MAX_RANK];
-} kn_order;
+#include "tensor/view.h"
 
 typedef struct kn_cuda_home {
     kn_view view, copy; /* the second is in another order or element type */
@@ -48,9 +38,8 @@ typedef kiln_status kn_cuda_rule(kn_cuda_lowering *lowering, const kn_node *node
 kn_cuda_rule kn_cuda_lower_elementwise, kn_cuda_lower_conv, kn_cuda_lower_conv_transpose,
     kn_cuda_lower_gemm, kn_cuda_lower_matmul, kn_cuda_lower_pool, kn_cuda_lower_reduction,
     kn_cuda_lower_arg_extreme, kn_cuda_lower_softmax, kn_cuda_lower_normalization,
-    kn_cuda_lower_reshape, kn_cuda_lower_transpose, kn_cuda_lower_expand, kn_cuda_lower_slice,
-    kn_cuda_lower_split, kn_cuda_lower_concat, kn_cuda_lower_gather, kn_cuda_lower_pad,
-    kn_cuda_lower_tile, kn_cuda_lower_depth_to_space, kn_cuda_lower_resize;
+    kn_cuda_lower_reshape, kn_cuda_lower_strides, kn_cuda_lower_concat, kn_cuda_lower_gather,
+    kn_cuda_lower_pad, kn_cuda_lower_tile, kn_cuda_lower_depth_to_space, kn_cuda_lower_resize;
 
 /* Sets `reserved` for the inputs of concatenations. */
 kiln_status kn_cuda_reserve_concatenations(kn_cuda_lowering *lowering);
@@ -93,18 +82,6 @@ kiln_status kn_cuda_add_launch(kn_cuda_lowering *lowering, const char *name, con
 
 /* Views; these are in views.c. */
 
-kn_order kn_plain_order(int rank);
-kn_order kn_channels_last_order(int rank);
-kn_order kn_order_of(const kn_view *view);
-/* The innermost axis that is longer than 1; -1 if there is none. */
-int kn_innermost_axis(const kn_type *type, const kn_order *order);
-/* Without a slot. */
-kn_view kn_packed_view(const kn_type *type, kiln_dtype stored, const kn_order *order);
-bool kn_view_is_packed(const kn_view *view, const kn_order *order);
-/* Whether the same elements can be seen under another shape, and if so that view. */
-bool kn_view_reshape(const kn_view *view, const kn_type *shape, kn_view *reshaped);
-kn_view kn_view_broadcast(const kn_view *view, const kn_type *shape);
-kn_view kn_view_part(const kn_view *view, int axis, int64_t first, int64_t count);
 kn_cuda_place kn_view_place(const kn_view *view);
 
 /* How a result is stored: in its own type, or as float16 if it `is_narrow` and that was asked for.

@@ -1,12 +1,6 @@
 /* Operators that are only another view of their input, and concatenation. */
 #include "cuda/lower/source.h"
-#include "ops/slice.h"
-
-static kiln_status give(kn_cuda_lowering *lowering, const kn_node *node, int output, kn_view view) {
-    kn_cuda_home_of(lowering, node->outputs[output])->view = view;
-    kn_cuda_claim(lowering, node);
-    return KILN_OK;
-}
+#include "ops/strides.h"
 
 /* `value` under another shape, copied only if its strides do not allow that. */
 static kiln_status read_reshaped(kn_cuda_lowering *lowering, const kn_value *value,
@@ -29,80 +23,35 @@ kiln_status kn_cuda_lower_reshape(kn_cuda_lowering *lowering, const kn_node *nod
     KN_TRY(kn_type_equal(shape, &node->inputs[0]->type)
                ? kn_cuda_read(lowering, node->inputs[0], &view)
                : read_reshaped(lowering, node->inputs[0], shape, &view));
-    return give(lowering, node, 0, view);
-}
-
-static kn_view permuted(const kn_view *view, const int *axes) {
-    kn_view result = *view;
-    for (int i = 0; i < view->type.rank; i++) {
-        result.type.dims[i] = view->type.dims[axes[i]];
-        result.strides[i] = view->strides[axes[i]];
-    }
-    return result;
-}
-
-kiln_status kn_cuda_lower_transpose(kn_cuda_lowering *lowering, const kn_node *node) {
-    const kn_ints *perm = &node->attrs.perm;
-    kn_view view;
-    KN_TRY(kn_cuda_read(lowering, node->inputs[0], &view));
-    int axes[KN_MAX_RANK] = {0};
-    for (int i = 0; i < view.type.rank; i++)
-        axes[i] = perm->count ? kn_cuda_axis(node, perm->at[i]) : view.type.rank - 1 - i;
-    return give(lowering, node, 0, permuted(&view, axes));
-}
-
-kiln_status kn_cuda_lower_expand(kn_cuda_lowering *lowering, const kn_node *node) {
-    kn_view view;
-    KN_TRY(kn_cuda_read(lowering, node->inputs[0], &view));
-    return give(lowering, node, 0, kn_view_broadcast(&view, &node->outputs[0]->type));
-}
-
-kiln_status kn_cuda_lower_slice(kn_cuda_lowering *lowering, const kn_node *node) {
-    if (!kn_cuda_has_known_parameters(node))
-        return KILN_OK;
-    kn_call call;
-    kn_slice slice;
-    kn_view view;
-    KN_TRY(kn_node_call(node, &lowering->scratch, &call));
-    KN_TRY(kn_slice_resolve(&call, &slice));
-    KN_TRY(kn_cuda_read(lowering, node->inputs[0], &view));
-    for (int i = 0; i < view.type.rank; i++) {
-        view = kn_view_part(&view, i, slice.starts[i], slice.type.dims[i]);
-        view.strides[i] *= slice.type.dims[i] > 1 ? slice.steps[i] : 1;
-    }
-    return give(lowering, node, 0, view);
-}
-
-kiln_status kn_cuda_lower_split(kn_cuda_lowering *lowering, const kn_node *node) {
-    int axis = kn_cuda_axis(node, node->attrs.split.axis);
-    kn_view view;
-    KN_TRY(kn_cuda_read(lowering, node->inputs[0], &view));
-    int64_t first = 0;
-    for (int i = 0; i < node->output_count; i++) {
-        int64_t count = node->outputs[i]->type.dims[axis];
-        KN_TRY(give(lowering, node, i, kn_view_part(&view, axis, first, count)));
-        first += count;
-    }
+    kn_cuda_home_of(lowering, node->outputs[0])->view = view;
+    kn_cuda_claim(lowering, node);
     return KILN_OK;
 }
 
-/* A copy between two views of six axes: batch, channel, row, row in a block, column, column in a
- * block. */
+kiln_status kn_cuda_lower_strides(kn_cuda_lowering *lowering, const kn_node *node) {
+    if (node->op->code == KN_OP_SLICE && !kn_cuda_has_known_parameters(node))
+        return KILN_OK;
+    kn_call call;
+    kn_view input;
+    kn_view *results =
+        kn_arena_alloc(&lowering->scratch, (size_t)node->output_count, sizeof *results);
+    if (!results)
+        return KILN_ERROR_MEMORY;
+    KN_TRY(kn_node_call(node, &lowering->scratch, &call));
+    KN_TRY(kn_cuda_read(lowering, node->inputs[0], &input));
+    KN_TRY(kn_restride(&call, &input, results));
+    for (int i = 0; i < node->output_count; i++)
+        kn_cuda_home_of(lowering, node->outputs[i])->view = results[i];
+    kn_cuda_claim(lowering, node);
+    return KILN_OK;
+}
+
 kiln_status kn_cuda_lower_depth_to_space(kn_cuda_lowering *lowering, const kn_node *node) {
-    const kn_value *input = node->inputs[0], *output = node->outputs[0];
-    const int64_t *x = input->type.dims;
-    int64_t size = node->attrs.blocks.size, channels = output->type.dims[1];
-    bool depth_first = node->attrs.blocks.mode == KN_BLOCKS_DCR;
-    kn_type split = {.rank = 6,
-                     .dims = {x[0], depth_first ? size : channels, size,
-                              depth_first ? channels : size, x[2], x[3]}};
     kn_view from, to;
-    KN_TRY(kn_cuda_read(lowering, input, &from));
+    KN_TRY(kn_cuda_read(lowering, node->inputs[0], &from));
     kn_order order = kn_order_of(&from);
-    KN_TRY(kn_cuda_write(lowering, output, &order, from.type.dtype, &to));
-    (void)kn_view_reshape(&from, &split, &from); /* axes can always be split */
-    from = permuted(&from, depth_first ? (int[]){0, 3, 4, 1, 5, 2} : (int[]){0, 1, 4, 2, 5, 3});
-    (void)kn_view_reshape(&to, &from.type, &to);
+    KN_TRY(kn_cuda_write(lowering, node->outputs[0], &order, from.type.dtype, &to));
+    kn_align_blocks(&node->attrs, &from, &to);
     kn_cuda_claim(lowering, node);
 
     kn_source source;

@@ -2,6 +2,7 @@
 #include "cuda/lower/source.h"
 #include "ops/resize.h"
 #include "ops/slice.h"
+#include "ops/strides.h"
 
 typedef struct sampler {
     kn_source source;
@@ -172,7 +173,7 @@ static bool are_in_range(const kiln_tensor *indices, int64_t length) {
 
 static void write_fault(kn_source *source, int64_t length) {
     kn_cuda_lowering *lowering = source->lowering;
-    kn_view fault = {lowering->result->fault, {KILN_INT32}};
+    kn_view fault = {lowering->result->fault, .type = {KILN_INT32}};
     if (!fault.slot)
         kn_source_keep(source, kn_cuda_allocate(lowering, &fault));
     lowering->result->fault = fault.slot;
@@ -181,15 +182,13 @@ static void write_fault(kn_source *source, int64_t length) {
                    lowering->program->steps.count + 1);
 }
 
-static kiln_status gather_one(kn_cuda_lowering *lowering, const kn_node *node, int axis) {
-    const kiln_tensor *indices = kn_value_known(node->inputs[1]);
-    int64_t index = kn_load_int(indices->type.dtype, indices->data, 0);
-    kn_view view;
-    KN_TRY(kn_cuda_read(lowering, node->inputs[0], &view));
-    view = kn_view_part(&view, axis, index < 0 ? index + view.type.dims[axis] : index, 1);
-    (void)kn_view_reshape(&view, &node->outputs[0]->type,
-                          &kn_cuda_home_of(lowering, node->outputs[0])->view);
-    kn_cuda_claim(lowering, node);
+static kiln_status gather_one(kn_cuda_lowering *lowering, const kn_node *node) {
+    kn_call call;
+    kn_view input;
+    KN_TRY(kn_node_call(node, &lowering->scratch, &call));
+    KN_TRY(kn_cuda_read(lowering, node->inputs[0], &input));
+    if (kn_restride_gather(&call, &input, &kn_cuda_home_of(lowering, node->outputs[0])->view))
+        kn_cuda_claim(lowering, node);
     return KILN_OK;
 }
 
@@ -202,7 +201,7 @@ kiln_status kn_cuda_lower_gather(kn_cuda_lowering *lowering, const kn_node *node
     if (known && !are_in_range(known, length))
         return KILN_OK; /* the CPU says which */
     if (known && kn_type_count(&known->type) == 1)
-        return gather_one(lowering, node, axis);
+        return gather_one(lowering, node);
 
     sampler self;
     kn_source *source = &self.source;
