@@ -1,5 +1,5 @@
 /* The library's only allocator. On failure each function sets the error message and returns NULL,
- * so its caller just returns KILN_ERROR_MEMORY. */
+ * so its caller just returns KILN_ERROR_MEMORY. Every block counts against budget.h. */
 #ifndef KN_BASE_MEMORY_H
 #define KN_BASE_MEMORY_H
 

@@ -29,6 +29,8 @@ kiln_status kiln_dict_add(kiln_dict *dict, const char *name, kiln_tensor *tensor
     KN_REQUIRE_ARGUMENT(name);
     KN_REQUIRE_ARGUMENT(tensor);
     KN_REQUIRE(!kiln_dict_find(dict, name), KILN_ERROR_WEIGHTS, "two tensors are named '%s'", name);
+    KN_REQUIRE(dict->entries.count < KN_MAX_TENSORS, KILN_ERROR_UNSUPPORTED,
+               "there are more than %d tensors, which is the limit", KN_MAX_TENSORS);
     char *copy = kn_arena_strdup(&dict->arena, name);
     if (!copy)
         return KILN_ERROR_MEMORY;

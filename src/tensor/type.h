@@ -3,13 +3,9 @@
 #define KN_TENSOR_TYPE_H
 
 #include "base/arena.h"
+#include "base/limits.h"
 #include "base/map.h"
 #include "tensor/dtype.h"
-
-#define KN_MAX_RANK 8
-/* The most elements in a tensor, and so the largest dimension. It leaves room to add dimensions,
- * and to count bytes, without overflow. */
-#define KN_MAX_ELEMENTS ((int64_t)1 << 40)
 
 /* A dimension is a size if it is 0 or more. KN_DIM_UNKNOWN is any size. Below that it is a symbol:
  * a name in a kn_symbols table, which stands for the same size wherever it appears. */

@@ -2,11 +2,8 @@
 #ifndef KN_VISION_IMAGE_H
 #define KN_VISION_IMAGE_H
 
+#include "base/limits.h"
 #include "base/status.h"
-
-/* Room for a 200-megapixel photograph. The limit on a side bounds the resize filter's tables. */
-#define KN_IMAGE_MAX_PIXELS ((int64_t)1 << 28)
-#define KN_IMAGE_MAX_SIDE 1000000
 
 /* How to show stored pixels upright: mirror the stored axes, then exchange them. All zeros is
  * upright already. */

@@ -11,8 +11,6 @@
 
 #include "vision/image.h"
 
-/* Encoders write about ten. Each costs a pass over the picture, however few bytes it has. */
-#define MAX_SCANS 500
 /* Some cameras leave a few bytes between the end of the coded data and the next marker. */
 #define MAX_STRAY_BYTES 8
 
@@ -82,9 +80,10 @@ static void on_message(j_common_ptr common, int level) {
 
 static void on_progress(j_common_ptr common) {
     jpeg_reader *reader = common->client_data;
-    if (reader->jpeg.input_scan_number > MAX_SCANS)
-        escape(reader, kn_fail(KILN_ERROR_UNSUPPORTED,
-                               "the JPEG has more than %d scans; save it again", MAX_SCANS));
+    if (reader->jpeg.input_scan_number > KN_JPEG_MAX_SCANS)
+        escape(reader,
+               kn_fail(KILN_ERROR_UNSUPPORTED, "the JPEG has more than %d scans; save it again",
+                       KN_JPEG_MAX_SCANS));
 }
 
 static kn_orientation find_orientation(const struct jpeg_decompress_struct *jpeg) {

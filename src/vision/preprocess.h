@@ -10,9 +10,6 @@
 /* The metadata key under which a model carries kn_preprocess_to_json's text. */
 #define KN_PREPROCESS_KEY "netkiln.preprocess"
 
-/* The longest side of an input, or of the box that a picture is resized to. */
-#define KN_PREPROCESS_MAX_SIDE 16384
-
 /* How the picture meets the resize box. The names are timm's. */
 typedef enum kn_crop_mode {
     KN_CROP_CENTER, /* keeps its proportions and covers the box */

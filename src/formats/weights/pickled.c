@@ -6,7 +6,6 @@
 #include "base/util.h"
 #include "formats/weights/npy.h"
 
-enum { MAX_DEPTH = 200 };
 /* A container that is shared is walked once for each of its names, and those can be exponentially
  * many. So each object costs a step, and each tensor also its name's length and TENSOR_STEPS. */
 enum { STEPS_PER_OPCODE = 64, FREE_STEPS = 1 << 22, TENSOR_STEPS = 64 };
@@ -118,8 +117,9 @@ static kiln_status visit_attributes(walker *self, const kn_py *attributes, const
 }
 
 static kiln_status visit_container(walker *self, kn_py *object, const trail *at) {
-    KN_REQUIRE(self->depth < MAX_DEPTH, KILN_ERROR_UNSUPPORTED,
-               "its containers are nested more than %d deep; save the state dict alone", MAX_DEPTH);
+    KN_REQUIRE(self->depth < KN_MAX_PICKLE_DEPTH, KILN_ERROR_UNSUPPORTED,
+               "its containers are nested more than %d deep; save the state dict alone",
+               KN_MAX_PICKLE_DEPTH);
     size_t before = kiln_dict_count(self->weights);
     object->note = (void *)&pass_over;
     self->depth++;

@@ -20,10 +20,6 @@ struct kn_pickled {
     uint64_t copy_allowance; /* bytes */
 };
 
-/* Tensors may share stored elements, or repeat them with a stride of 0, so a small file could ask
- * for copies of any size. They are limited to a multiple of the data, and a constant. */
-enum { KN_COPIES_PER_BYTE = 4, KN_FREE_COPY_BYTES = 64 << 20 };
-
 static inline kn_pickled kn_pickled_start(kn_file *file, kn_arena *arena) {
     return (kn_pickled){file, arena,
                         .copy_allowance =

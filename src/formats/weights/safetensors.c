@@ -8,7 +8,7 @@
 #include "formats/weights/weights.h"
 #include "formats/wire/bytes.h"
 
-enum { LENGTH_SIZE = 8, MAX_HEADER_SIZE = 100000000 };
+enum { LENGTH_SIZE = 8 };
 #define METADATA_KEY "__metadata__"
 
 static const char *const dtype_names[] = {
@@ -109,9 +109,9 @@ static kiln_status check_layout(entry *entries, size_t count, size_t start, size
 static kiln_status parse_header(const kn_file *file, kn_arena *arena, json_t **header,
                                 size_t *start) {
     uint64_t size = file->size < LENGTH_SIZE ? 0 : kn_little_endian(file->data, LENGTH_SIZE);
-    KN_REQUIRE(size <= MAX_HEADER_SIZE, KILN_ERROR_FORMAT,
+    KN_REQUIRE(size <= KN_MAX_HEADER_BYTES, KILN_ERROR_FORMAT,
                "the file is damaged: its header claims %" PRIu64 " bytes, and the limit is %d",
-               size, MAX_HEADER_SIZE);
+               size, KN_MAX_HEADER_BYTES);
     KN_REQUIRE(kn_bytes_hold(kn_file_bytes(file), LENGTH_SIZE, size), KILN_ERROR_FORMAT,
                "the file is truncated: it ends inside its header; copy or download it again");
     KN_TRY_IN(kn_json_parse(arena, file->data + LENGTH_SIZE, size, header),
@@ -196,7 +196,7 @@ static kiln_status fill_header(const kiln_dict *weights, json_t *header) {
 static kiln_status write_header(const char *text, kn_writer *writer) {
     size_t length = strlen(text);
     uint64_t size = (uint64_t)kn_round_up((int64_t)length, WIDEST);
-    KN_REQUIRE(size <= MAX_HEADER_SIZE, KILN_ERROR_UNSUPPORTED,
+    KN_REQUIRE(size <= KN_MAX_HEADER_BYTES, KILN_ERROR_UNSUPPORTED,
                "the names take more than the 100 MB that safetensors allows; write .npz instead");
     kn_writer_write(writer, &size, LENGTH_SIZE);
     kn_writer_write(writer, text, length);
