@@ -1,12 +1,13 @@
 """What a call from Python adds to a run.
 
-    python bench/python_call.py --build build
+    python bench/python_call.py [--write]
 
 It times a model that does next to nothing, and counts the whole call as overhead.
 """
 
 import argparse
 import os
+import platform
 import statistics
 import sys
 import tempfile
@@ -15,6 +16,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import report
+from processes import ROOT
 
 LIMIT_MICROSECONDS = 20
 CALLS, ROUNDS = 2000, 25
@@ -22,9 +25,11 @@ CALLS, ROUNDS = 2000, 25
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--build", type=Path, default=Path("build"), help="the build folder")
-    os.environ["KILN_BUILD"] = str(parser.parse_args().build.resolve())
-    sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "python"))
+    parser.add_argument("--build", type=Path, default=ROOT / "build", help="the build folder")
+    parser.add_argument("--write", action="store_true", help="update docs/python.md")
+    arguments = parser.parse_args()
+    os.environ["KILN_BUILD"] = str(arguments.build.resolve())
+    sys.path.insert(0, str(ROOT / "python"))
     import netkiln
 
     x = np.ones((1, 4), np.float32)
@@ -38,9 +43,16 @@ def main() -> int:
 
         # Only the main thread pays for being able to hear Ctrl-C.
         with ThreadPoolExecutor(1) as pool:
-            results = {"main thread": measure(), "another thread": pool.submit(measure).result()}
+            results = {"The main thread": measure(), "Another": pool.submit(measure).result()}
+    lines = ["| A call on | Median, µs | Best, µs |", "|---|---:|---:|"]
     for name, rounds in results.items():
-        print(f"{name:15} median {statistics.median(rounds):5.1f} µs, best {min(rounds):5.1f} µs")
+        lines.append(f"| {name} | {statistics.median(rounds):.1f} | {min(rounds):.1f} |")
+    lines += ["", "- Command: `python bench/python_call.py --write`"]
+    lines.append(f"- Hardware: {report.hardware()}.")
+    lines.append(f"- Versions: Python {platform.python_version()}, NumPy {np.__version__}.")
+    print("\n".join(lines))
+    if arguments.write:
+        report.write_section("call", "\n".join(lines), ROOT / "docs" / "python.md")
     return int(max(map(statistics.median, results.values())) >= LIMIT_MICROSECONDS)
 
 

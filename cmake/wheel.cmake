@@ -1,8 +1,9 @@
-# The Python wheel, which scikit-build-core builds. netkiln/lib/ gets the library, the command, and
-# the system libraries that they link, so that the wheel needs nothing but the C library.
+# The Python wheel, which scikit-build-core builds. netkiln/lib/ gets the library, the command, the
+# package's own C, and the system libraries that they link, so that the wheel needs nothing but the
+# C library.
 
-add_custom_target(wheel_contents DEPENDS netkiln netkiln_cli)
-set(wheel_targets netkiln netkiln_cli)
+set(wheel_targets netkiln netkiln_cli netkiln_python)
+add_custom_target(wheel_contents DEPENDS ${wheel_targets})
 if(TARGET netkiln_cuda)
   add_dependencies(wheel_contents netkiln_cuda)
   list(APPEND wheel_targets netkiln_cuda)

@@ -1,10 +1,6 @@
 """NumPy arrays as kiln_tensors and back, over the same memory."""
 
-import ctypes
-import functools
-import itertools
-import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,15 +18,6 @@ _NAMES = {1: "f4", 2: "u1", 3: "i1", 4: "u2", 5: "i2", 6: "i4", 7: "i8", 9: "?",
 _NAMES |= {11: "f8", 12: "u4", 13: "u8"}
 DTYPES: dict[int, DType] = {code: np.dtype(name) for code, name in _NAMES.items()}
 _CODES = {dtype: code for code, dtype in DTYPES.items()}
-_DIMS = [struct.Struct(f"{rank}q") for rank in range(65)]
-
-# The arrays that the library still points into. The callback is a built-in, so no bytecode runs in
-# it and it cannot swallow a KeyboardInterrupt. It is never freed: tensors outlive this module.
-_lent: dict[int, Array] = {}
-_tickets = itertools.count(1)
-_give_back = ctypes.CFUNCTYPE(None, ctypes.c_size_t)(_lent.__delitem__)
-ctypes.pythonapi.Py_IncRef(ctypes.py_object(_give_back))
-_GIVE_BACK = ctypes.cast(_give_back, ctypes.c_void_p).value
 
 
 def dtype_code(dtype: DType) -> int:
@@ -55,75 +42,25 @@ def as_array(data: Any, dtype: DType | None = None) -> Array:
     return np.asarray(data, dtype) if fits or not array.size else array
 
 
-def lend(array: Array) -> int:
-    """A new reference to a tensor over `array`, or over a copy if its layout is not C's."""
+def wrap(array: Array, wanted: int = 0) -> Handle:
+    """A tensor over `array`, or over a copy if its layout is not C's. Where bfloat16 is `wanted`,
+    float32 stands in for it."""
     flags = array.flags
-    code = _CODES.get(array.dtype)
-    if code is None or not (flags.c_contiguous and flags.aligned):
+    if not (flags.c_contiguous and flags.aligned and array.dtype.isnative):
         array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
-        code, flags = dtype_code(array.dtype), array.flags
-    # The first way is faster, where it works.
-    if flags.writeable and array.size and code != BFLOAT16:
-        address = ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
-    else:
-        address = array.ctypes.data
-    ticket, tensor, rank = next(_tickets), ctypes.c_void_p(), array.ndim
-    dims = _DIMS[rank].pack(*array.shape)
-    _lent[ticket] = array
-    status = lib.tensor_wrap(code, rank, dims, address, _GIVE_BACK, ticket, ctypes.byref(tensor))
-    if status:
-        del _lent[ticket]
-        _c.check(status)
-    return tensor.value or 0
+    tensor = Handle(_c.native().lend(array, dtype_code(array.dtype)), lib.tensor_release)
+    return cast(tensor, wanted) if wanted == BFLOAT16 and array.dtype == np.float32 else tensor
 
 
-def wrap(array: Array) -> Handle:
-    return Handle(lend(array), lib.tensor_release)
-
-
-def cast(tensor: Handle | int, code: int) -> Handle:
+def cast(tensor: Handle, code: int) -> Handle:
     return _c.create(lib.tensor_cast, lib.tensor_release, tensor, code)
-
-
-class _Memory(Handle):
-    """The base of an array over a tensor."""
-
-    __slots__ = ("__array_interface__",)
-    __array_interface__: dict[str, Any]
-
-
-@functools.cache
-def viewer(code: int, rank: int, writable: bool) -> Callable[[Any], Array]:
-    """`view` for tensors of one type and rank, with all that it can do ahead of time done."""
-    if code == BFLOAT16:
-        return lambda tensor: view(cast(tensor, 1), writable)
-    typestr, dims_at, unpack = (
-        DTYPES[code].str,
-        (ctypes.c_int64 * rank).from_address,
-        _DIMS[rank].unpack,
-    )
-    retain, release = lib.tensor_retain, lib.tensor_release
-    dims_of, data_of = lib.tensor_dims, lib.tensor_data
-
-    def look(tensor: Any) -> Array:
-        shape = unpack(dims_at(dims_of(tensor))) if rank else ()
-        if 0 in shape:
-            return np.empty(shape, typestr)
-        memory, data = _Memory(retain(tensor), release), (data_of(tensor), not writable)
-        memory.__array_interface__ = {
-            "shape": shape,
-            "typestr": typestr,
-            "data": data,
-            "version": 3,
-        }
-        return np.asarray(memory)
-
-    return look
 
 
 def view(tensor: Handle | int, writable: bool = False) -> Array:
     """An array that keeps `tensor` alive. NumPy has no bfloat16, so that comes as float32."""
-    return viewer(lib.tensor_dtype(tensor), lib.tensor_rank(tensor), writable)(tensor)
+    pointer = tensor if isinstance(tensor, int) else tensor._as_parameter_
+    array: Array = _c.native().view(pointer, writable)
+    return array
 
 
 def to_dict(arrays: Mapping[str, Array]) -> Handle:

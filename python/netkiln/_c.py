@@ -1,16 +1,18 @@
 """The C API, as include/netkiln/ declares it. `lib.net_create` is kiln_net_create."""
 
 import ctypes
+import functools
+import importlib.machinery
+import importlib.util
 import json
 import os
 from collections.abc import Iterable, Sequence
 from ctypes import POINTER, byref, c_bool, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, cast
 
 from netkiln._errors import Error
 
-CANCELLED = 10
 _CODES = (
     *("ok", "argument", "io", "format", "unsupported", "type", "weights", "download", "memory"),
     *("mismatch", "cancelled", "device"),
@@ -25,13 +27,7 @@ _BRIEF = {
     "version": "s",
     "last_error": "s",
     "string_free": "v p",
-    "tensor_wrap": "i iippppp",
-    "tensor_retain": "p p",
     "tensor_release": "v p",
-    "tensor_dtype": "i p",
-    "tensor_rank": "i p",
-    "tensor_dims": "p p",
-    "tensor_data": "p p",
     "dict_create": "i p",
     "dict_add": "i psp",
     "dict_count": "z p",
@@ -43,8 +39,6 @@ _BRIEF = {
     "model_note": "s pz",
     "plan_device": "s p",
     "plan_threads": "i p",
-    "session_output": "p pz",
-    "session_cancel": "v p",
     "net_status": "i p",
     "input": "p psis",
     "output": "v psp",
@@ -79,7 +73,6 @@ _LENGTHY = {
     "plan_release": "v p",
     "session_create": "i pp",
     "session_free": "v p",
-    "session_run": "i ppz",
     "session_state": "i pp",
     "session_set_state": "i pp",
     "net_create": "i pp",
@@ -94,11 +87,16 @@ _LENGTHY = {
 }
 
 
-def _library_path() -> Path:
+def _path_of(file: str) -> str:
     package = Path(__file__).resolve().parent
     if (package / "lib").is_dir():
-        return package / "lib" / "libnetkiln.so"
-    return package.parents[1] / os.environ.get("KILN_BUILD", "build") / "libnetkiln.so"
+        return str(package / "lib" / file)
+    return str(package.parents[1] / os.environ.get("KILN_BUILD", "build") / file)
+
+
+def _not_built(error: Exception) -> Error:
+    advice = "run `make` in a checkout, with Python's headers installed, or install it with pip"
+    return Error(f"{error}; {advice}", "io")
 
 
 class _Library:
@@ -108,12 +106,10 @@ class _Library:
         name = attribute.removesuffix("_")
         if name not in _BRIEF and name not in _LENGTHY:
             raise AttributeError(attribute)
-        path = _library_path()
         try:
-            library = (ctypes.PyDLL if name in _BRIEF else ctypes.CDLL)(str(path))
+            library = (ctypes.PyDLL if name in _BRIEF else ctypes.CDLL)(_path_of("libnetkiln.so"))
         except OSError as error:
-            advice = "run `make` in a checkout, or install the package with pip"
-            raise Error(f"{error}; {advice}", "io") from None
+            raise _not_built(error) from None
         result, _, arguments = (_BRIEF.get(name) or _LENGTHY[name]).partition(" ")
         function = library[f"kiln_{name}"]
         function.restype = _LETTERS.get(result)
@@ -123,6 +119,33 @@ class _Library:
 
 
 lib = _Library()
+
+
+class Native(Protocol):
+    """python/native/module.c."""
+
+    def lend(self, dense_array: Any, dtype: int, /) -> int:
+        """A new reference to a tensor over the array's memory."""
+
+    def view(self, tensor: int, writable: bool, /) -> Any:
+        """An array that keeps the tensor alive."""
+
+    def run(
+        self, session: "Handle", arrays: tuple[Any, ...], dtypes: bytes, is_main_thread: bool, /
+    ) -> tuple[Any, ...]:
+        """The outputs of a run, without the GIL. On the main thread Ctrl-C stops it."""
+
+
+@functools.cache
+def native() -> Native:
+    loader = importlib.machinery.ExtensionFileLoader(
+        "netkiln._native", _path_of("libnetkiln_python.so")
+    )
+    spec = importlib.machinery.ModuleSpec(loader.name, loader, origin=loader.path)
+    try:
+        return cast(Native, importlib.util.module_from_spec(spec))
+    except ImportError as error:
+        raise _not_built(error) from None
 
 
 def encode(text: str) -> bytes:
@@ -161,15 +184,11 @@ class Handle:
         raise TypeError("a handle of the C library cannot be copied")
 
 
-def result_of(function: Any, *arguments: Any) -> int:
-    """Calls a function whose last parameter receives a pointer, which the caller then owns."""
+def create(function: Any, free: Any, *arguments: Any) -> Handle:
+    """Calls a function whose last parameter receives a pointer, which the handle then owns."""
     result = c_void_p()
     check(function(*arguments, byref(result)))
-    return result.value or 0
-
-
-def create(function: Any, free: Any, *arguments: Any) -> Handle:
-    return Handle(result_of(function, *arguments), free)
+    return Handle(result.value or 0, free)
 
 
 def report_of(function: Any, *arguments: Any) -> dict[str, Any]:

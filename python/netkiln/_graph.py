@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 import numpy as np
 
 from netkiln import _arrays, _c, _control, _convert
+from netkiln._arrays import Array
 from netkiln._c import Handle, lib
 from netkiln._context import settings, thread
 from netkiln._parameter import Parameter
@@ -65,7 +66,7 @@ class Graph:
         return [x.name for x in tensors if isinstance(x, Parameter) and x._storage().is_random]
 
     def run(self, inputs: Sequence[Tensor]) -> Any:
-        arrays = [x._storage().array() for x in inputs]
+        arrays = tuple(x._storage().array() for x in inputs)
         with self._lock:
             if not self._runner:
                 mode = "exact" if settings["exact"] else "fast"
@@ -82,7 +83,7 @@ class Graph:
 
         return map_leaves(fill, self.result)
 
-    def _run_with_state(self, runner: Runner, arrays: list[_arrays.Array]) -> list[_arrays.Array]:
+    def _run_with_state(self, runner: Runner, arrays: tuple[Array, ...]) -> tuple[Array, ...]:
         """The Parameters hold the truth, since eager code and other graphs assign them too."""
         held = [parameter._storage() for parameter in self.states.values()]
         if held != self._state_given:

@@ -53,7 +53,7 @@ class Model:
                 outputs = self._runner.run(inputs)
         else:
             outputs = self._runner.run(inputs)
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+        return outputs[0] if len(outputs) == 1 else outputs
 
     def _bind(self, inputs: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
         names = [port.name for port in self.inputs]

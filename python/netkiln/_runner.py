@@ -2,10 +2,11 @@
 
 import ctypes
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from threading import get_ident, main_thread
 from typing import Any, NamedTuple
 
-from netkiln import _arrays, _c, _interrupt
+from netkiln import _arrays, _c
 from netkiln._arrays import Array
 from netkiln._c import Handle, lib
 
@@ -42,37 +43,22 @@ class Runner:
         self.plan = _c.create(lib.plan_create, lib.plan_release, model, ctypes.byref(options))
         self._first = self._new_session()
         self._idle = [self._first]
-        outputs = map(_c.Port.from_address, listed(lib.model_output, model))
-        self._viewers = [_arrays.viewer(port.dtype, port.rank, True) for port in outputs]
-        inputs = ports(lib.model_input, model)
-        self._pointers = ctypes.c_void_p * len(inputs)
-        self._bfloat16 = [i for i, port in enumerate(inputs) if port.dtype == "bfloat16"]
+        inputs = map(_c.Port.from_address, listed(lib.model_input, model))
+        self._dtypes = bytes(port.dtype for port in inputs)
+        self._run = _c.native().run
         self.has_state = bool(self.state())
 
     def _new_session(self) -> Handle:
         return _c.create(lib.session_create, lib.session_free, self.plan)
 
-    def run(self, arrays: Sequence[Array]) -> list[Array]:
+    def run(self, arrays: tuple[Array, ...]) -> tuple[Array, ...]:
         try:
             session = self._first if self.has_state else self._idle.pop()
         except IndexError:
             session = self._new_session()
-        tensors: list[int] = []
         try:
-            for array in arrays:
-                tensors.append(_arrays.lend(array))
-            for i in self._bfloat16:
-                if arrays[i].dtype == "float32":
-                    wide = tensors[i]
-                    tensors[i] = _c.result_of(lib.tensor_cast, wide, _arrays.BFLOAT16)
-                    lib.tensor_release(wide)
-            status = _interrupt.run(session, self._pointers(*tensors), len(tensors))
-            if status:
-                _c.check(status)
-            return [view(lib.session_output(session, i)) for i, view in enumerate(self._viewers)]
+            return self._run(session, arrays, self._dtypes, get_ident() == main_thread().ident)
         finally:
-            for tensor in tensors:
-                lib.tensor_release(tensor)
             if not self.has_state:
                 self._idle.append(session)
 

@@ -63,7 +63,7 @@ def test_an_installed_package_needs_no_checkout(tmp_path):
 
     (package,) = tmp_path.glob("env/lib/*/site-packages/netkiln")
     assert (package / "py.typed").exists()
-    for binary in ("libnetkiln.so", "netkiln"):
+    for binary in ("libnetkiln.so", "libnetkiln_python.so", "netkiln"):
         links = [line.split() for line in run("ldd", package / "lib" / binary).splitlines()]
         outside = {
             link[0].partition(".")[0]

@@ -56,6 +56,34 @@ def test_every_layout_of_an_input(written):
         np.testing.assert_array_equal(model(x), 2 * x, strict=True)
 
 
+ONNX_TYPES = {"float32": "float", "float64": "double", "longlong": "int64"}
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [*ONNX_TYPES, "float16", "bool", *(f"{u}int{8 << n}" for u in ("", "u") for n in range(4))],
+)
+def test_every_element_type_and_a_scalar(written, dtype):
+    name = ONNX_TYPES.get(dtype, dtype)
+    text = f"({name}[N,3] x, {name} s) => ({name}[3,N] y, {name} t)"
+    model = nk.load(written(text + "{ y = Transpose(x) t = Identity(s) }"))
+    x, scalar = X.astype(dtype), np.array(1, dtype)
+    references = sys.getrefcount(x)
+    y, t = model(x, scalar)
+    np.testing.assert_array_equal(y, x.T.copy(), strict=True)
+    assert (type(t), t.shape, t.dtype, t) == (np.ndarray, (), dtype, 1)
+    with pytest.raises(nk.Error, match="complex"):
+        model(x, np.array(1j))
+    gc.collect()
+    assert sys.getrefcount(x) == references
+
+
+def test_float32_stands_in_for_bfloat16(written):
+    model = nk.load(written("(bfloat16[2] x) => (bfloat16[2] y) { y = Identity(x) }"))
+    y = model(np.float32([1 + 2**-7, 1 + 2**-9]))  # it has 8 significant bits
+    np.testing.assert_array_equal(y, np.float32([1 + 2**-7, 1]), strict=True)
+
+
 def test_arrays_cross_without_a_copy(library):
     class OnlyDlpack:
         def __dlpack__(self, **options):
@@ -159,24 +187,38 @@ def climb(x):
 
 def interrupt():
     main = threading.main_thread().ident
-    while sys._current_frames()[main].f_code.co_filename != nk._interrupt.__file__:
+    while sys._current_frames()[main].f_code.co_filename != nk._runner.__file__:
         time.sleep(0.01)
     time.sleep(0.05)
     os.kill(os.getpid(), signal.SIGINT)
+
+def patient(number, frame):
+    assert climb(nk.Tensor(-3.0)) == -3
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=interrupt).start()
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 assert climb(nk.Tensor(-1.0)) == -1
 if sys.argv[1] == "child" and os.fork():
     sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+if sys.argv[1] == "patient":  # a handler that does not raise leaves the run going
+    signal.signal(signal.SIGINT, patient)
 threading.Thread(target=interrupt).start()
 try:
     climb(nk.Tensor(1.0))
 except KeyboardInterrupt:
-    print("stopped, then", climb(nk.Tensor(-2.0)).item(), signal.set_wakeup_fd(-1))
+    print("stopped, then", climb(nk.Tensor(-2.0)).item())
+try:
+    signal.raise_signal(signal.SIGINT)
+except KeyboardInterrupt:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    climb(nk.Tensor(-1.0))
+    signal.raise_signal(signal.SIGINT)
+    print("and the signal is the program's again")
 """
 
 
-@pytest.mark.parametrize("process", ["parent", "child"])
+@pytest.mark.parametrize("process", ["parent", "child", "patient"])
 def test_ctrl_c_stops_an_endless_loop(tmp_path, process):
     """The thread that sends the signal can do so only because the run has let go of the GIL."""
     (tmp_path / "endless.py").write_text(ENDLESS)
@@ -185,4 +227,5 @@ def test_ctrl_c_stops_an_endless_loop(tmp_path, process):
     done = subprocess.run(
         command, env=env, capture_output=True, text=True, timeout=120, check=False
     )
-    assert (done.returncode, done.stdout) == (0, "stopped, then -2.0 -1\n"), done.stderr
+    expected = "stopped, then -2.0\nand the signal is the program's again\n"
+    assert (done.returncode, done.stdout) == (0, expected), done.stderr
