@@ -6,6 +6,7 @@
 #include "base/buffer.h"
 #include "base/file.h"
 #include "base/limits.h"
+#include "base/text.h"
 
 typedef struct document {
     json_t *root;
@@ -75,24 +76,6 @@ kiln_status kn_json_load(kn_arena *arena, const char *path, json_t **root) {
     return KILN_OK;
 }
 
-/* The length of the well-formed UTF-8 character at `text`, or 0. */
-static size_t character_length(const unsigned char *text) {
-    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    if (text[0] < 0x80)
-        return 1;
-    if (text[0] < 0xC0 || text[0] >= 0xF8)
-        return 0;
-    size_t length = text[0] < 0xE0 ? 2 : text[0] < 0xF0 ? 3 : 4;
-    uint32_t code = text[0] & (0x7Fu >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((text[i] & 0xC0) != 0x80)
-            return 0;
-        code = code << 6 | (text[i] & 0x3Fu);
-    }
-    bool surrogate = code >= 0xD800 && code <= 0xDFFF;
-    return code >= smallest[length] && code <= 0x10FFFF && !surrogate ? length : 0;
-}
-
 json_t *kn_json_text(const char *text) {
     if (!text)
         return json_null();
@@ -101,7 +84,7 @@ json_t *kn_json_text(const char *text) {
         return value;
     kn_buffer clean = {0};
     while (*text) {
-        size_t length = character_length((const unsigned char *)text);
+        size_t length = kn_utf8_decode(text, &(uint32_t){0});
         kn_buffer_append(&clean, length ? text : "\xEF\xBF\xBD", length ? length : 3);
         text += length ? length : 1;
     }

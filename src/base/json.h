@@ -7,7 +7,7 @@
 #include "base/arena.h"
 
 /* Parses a document, which then belongs to the arena. A byte-order mark is skipped; a duplicate
- * key is an error. */
+ * key is an error. Its memory counts against budget.h. */
 kiln_status kn_json_parse(kn_arena *arena, const void *text, size_t size, json_t **root);
 /* The same for a file; messages name it. */
 kiln_status kn_json_load(kn_arena *arena, const char *path, json_t **root);

@@ -39,6 +39,7 @@ static const kn_format *const formats[] = {
     FORMAT("torch-export", "a torch.export archive", SAVE_STATE_DICT,
            .matches = kn_is_torch_export),
     FORMAT("pytorch", "a PyTorch checkpoint", .extension = ".pth", .matches = kn_is_torch,
+           .other_extensions = (const char *const[]){".pt", ".bin", ".pth.tar", NULL},
            .read_weights = kn_torch_read),
     FORMAT("pdparams", "a Paddle checkpoint or another Python pickle", .extension = ".pdparams",
            .matches = kn_is_pickle, .read_weights = kn_pdparams_read,
@@ -70,6 +71,17 @@ const kn_format *kn_format_of(const kn_file *file) {
     for (size_t i = 0; i < KN_COUNT_OF(formats); i++)
         if (formats[i]->matches(file))
             return formats[i];
+    return &unknown;
+}
+
+const kn_format *kn_format_named(const char *path) {
+    for (size_t i = 0; i < KN_COUNT_OF(formats); i++) {
+        if (formats[i]->extension && kn_path_has_extension(path, formats[i]->extension))
+            return formats[i];
+        for (const char *const *other = formats[i]->other_extensions; other && *other; other++)
+            if (kn_path_has_extension(path, *other))
+                return formats[i];
+    }
     return &unknown;
 }
 

@@ -45,6 +45,7 @@ typedef struct kn_format {
     const char *description; /* completes "the file is ...": "an ONNX model" */
     const char *advice;      /* the way out for a format that cannot be read; may be NULL */
     const char *extension;   /* of formats that can be read or written */
+    const char *const *other_extensions; /* in common use too; NULL, or a list that ends so */
     bool is_image;
     bool (*matches)(const kn_file *file);
     kiln_status (*read_graph)(kn_file *file, kn_graph **graph);
@@ -61,6 +62,8 @@ extern const kn_format kn_onnx_format, kn_mindir_format, kn_paddle_format, kn_pd
 
 /* By content. Never NULL: the last resort is the format "unknown", which has no functions. */
 const kn_format *kn_format_of(const kn_file *file);
+/* By extension, for a file whose content is out of reach. Never NULL, as above. */
+const kn_format *kn_format_named(const char *path);
 /* The format that the extension names, which has `write_graph` or `write_weights`. The error for
  * any other extension lists those that can be written. */
 kiln_status kn_format_for_path(const char *path, const kn_format **format);
