@@ -1,5 +1,6 @@
-cmake_minimum_required(VERSION 3.18)
-project(netkiln VERSION 0.1.0 LANGUAGES C)
+cmake_minimum_required(VERSION 3.20)
+project(netkiln VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "From a checkpoint to a verified model file and a fast answer")
 
 option(KILN_BUILD_TESTS "Build the C tests, which need cmocka" OFF)
 option(KILN_WERROR "Treat warnings as errors" OFF)
@@ -54,15 +55,19 @@ include(cmake/kernels.cmake)
 
 add_library(netkiln SHARED $<TARGET_OBJECTS:netkiln_objects>)
 set_target_properties(netkiln PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+set(exports ${PROJECT_SOURCE_DIR}/cmake/netkiln.map)
+target_link_options(netkiln PRIVATE LINKER:--version-script=${exports})
+set_property(TARGET netkiln APPEND PROPERTY LINK_DEPENDS ${exports})
+# For this tree's own programs, which reach internal functions. Users get cmake/archive.cmake's.
 add_library(netkiln_static STATIC $<TARGET_OBJECTS:netkiln_objects>)
-set_target_properties(netkiln_static PROPERTIES OUTPUT_NAME netkiln)
+set_target_properties(netkiln_static PROPERTIES OUTPUT_NAME netkiln_internal)
 foreach(library netkiln netkiln_static)
-  target_include_directories(${library} PUBLIC include)
+  target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   target_link_libraries(${library} PRIVATE ${KILN_DEPENDENCIES})
 endforeach()
 
 include(cmake/cuda.cmake)
-include(cmake/python.cmake OPTIONAL)
+include(cmake/python.cmake)
 
 # Linked statically, so that the command can be copied elsewhere. It sees only the public headers.
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
@@ -82,9 +87,14 @@ endforeach()
 
 if(SKBUILD)
   include(cmake/wheel.cmake)
+elseif(NOT KILN_SANITIZE)
+  include(cmake/archive.cmake)
+  include(cmake/install.cmake)
+  include(cmake/deb.cmake)
 endif()
 
 if(KILN_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  include(cmake/fuzz.cmake)
 endif()

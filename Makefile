@@ -3,6 +3,7 @@
 BUILD ?= build
 VENV ?= .venv
 PYTHON ?= python3
+PREFIX ?= /usr/local
 # Passed on to cmake, pytest and the scripts in bench/.
 CMAKE_FLAGS ?=
 PYTEST_FLAGS ?=
@@ -14,6 +15,9 @@ TORCH_PYTHON ?=
 PADDLE_PYTHON ?=
 MINDSPORE_PYTHON ?=
 PACKAGE_PYTHON ?=
+# For fuzz: the targets, by default all, and the seconds for each.
+FUZZ_TARGETS ?=
+FUZZ_SECONDS ?= 300
 
 export PYTHON TORCH_PYTHON PADDLE_PYTHON MINDSPORE_PYTHON PACKAGE_PYTHON
 configure = cmake -S . -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
@@ -23,7 +27,8 @@ run_pytest = $(VENV)/bin/python -m pytest $$($(VENV)/bin/python -c 'import xdist
 	echo --numprocesses=auto --maxprocesses=8 --dist=loadfile)
 
 .PHONY: all demo test lint sanitize bench test-interop test-neon test-avx512 clean help test-tools
-.PHONY: bench-startup bench-export bench-tools lint-tools python-tools gpu-bundle bench-scale tsan
+.PHONY: bench-startup bench-export bench-tools lint-tools python-tools gpu-bundle bench-scale tsan fuzz
+.PHONY: install uninstall deb surface test-package test-docs package-tools
 # Ninja already uses every core, and two package installations cannot run at once.
 .NOTPARALLEL:
 
@@ -37,6 +42,23 @@ demo: all ## download ResNet-18, export and verify it, and classify a photo
 		echo "The tools for the tests could not be set up; the demo does not need them." >&2
 	@scripts/demo.sh $(BUILD)
 
+# DESTDIR, if set, goes before every path.
+install: ## install the command, libraries, headers and manual under PREFIX
+	@scripts/install-packages.sh build
+	@$(configure) -B $(BUILD) -DCMAKE_INSTALL_PREFIX="$(PREFIX)"
+	@cmake --build $(BUILD) --target netkiln_installed
+	DESTDIR="$(DESTDIR)" cmake --install $(BUILD)
+	@if [ -z "$(DESTDIR)" ] && [ -w /etc/ld.so.cache ]; then PATH=$$PATH:/sbin ldconfig; fi
+
+uninstall: ## remove the files of the latest `make install`
+	sed 's|^|$(DESTDIR)|' $(BUILD)/install_manifest.txt | xargs -d '\n' rm -f --
+
+deb: ## make a Debian package in build/
+	@scripts/install-packages.sh build deb
+	@$(configure) -B $(BUILD) -DCMAKE_INSTALL_PREFIX=/usr
+	@cmake --build $(BUILD) --target netkiln_installed
+	cd $(BUILD) && cpack
+
 test-tools:
 	@scripts/install-packages.sh build test python
 	@scripts/make-venv.sh $(VENV) test data
@@ -46,6 +68,23 @@ test: test-tools ## run the C and Python tests; needs no model hub
 	@cmake --build $(BUILD)
 	cd $(BUILD) && $(run_ctest)
 	KILN_BUILD=$(BUILD) $(run_pytest) $(PYTEST_FLAGS)
+
+package-tools: test-tools
+	@scripts/install-packages.sh deb consumers
+
+# The package is made with the prefix /usr, and the other tests need a tree that can be moved.
+test-package: package-tools deb ## check the installed files, the .deb, the public surface and the docs
+	@$(configure) -B $(BUILD) -DKILN_BUILD_TESTS=ON -DCMAKE_INSTALL_PREFIX=/usr/local
+	@cmake --build $(BUILD)
+	KILN_BUILD=$(BUILD) $(run_pytest) tests/package $(PYTEST_FLAGS)
+
+test-docs: test-tools ## run the examples in the README and docs/, and check their links
+	@$(configure) -B $(BUILD) -DCMAKE_INSTALL_PREFIX=/usr/local
+	@cmake --build $(BUILD)
+	KILN_BUILD=$(BUILD) $(run_pytest) tests/package/test_docs_*.py $(PYTEST_FLAGS)
+
+surface: all test-tools ## record additions to the public surface in packaging/surface.txt
+	$(VENV)/bin/python scripts/check_surface.py $(BUILD) --record
 
 lint-tools:
 	@scripts/install-packages.sh build test python lint
@@ -68,6 +107,10 @@ tsan: ## run the pool, and eight threads on one plan, under ThreadSanitizer
 	@$(configure) -B $(BUILD)-tsan -DKILN_BUILD_TESTS=ON -DKILN_SANITIZE=thread
 	@cmake --build $(BUILD)-tsan --target test_pool test_threads
 	@tests/faults/tsan.sh $(BUILD)-tsan
+
+fuzz: test-tools ## fuzz each parser with libFuzzer, under ASan and UBSan
+	@scripts/install-packages.sh fuzz
+	@scripts/fuzz.sh $(BUILD)-fuzz $(VENV)/bin/python $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 test-neon: ## run the NEON kernels under qemu; on an Arm machine, the AVX2 ones
 	@scripts/test-cross.sh $(BUILD)-cross $(CMAKE_FLAGS)
@@ -111,7 +154,7 @@ gpu-bundle: test-tools ## make build/gpu-bundle, which checks and times netkiln 
 	@scripts/gpu-bundle.sh $(BUILD) $(VENV)/bin/python
 
 clean: ## remove what was built; keep the Python environments and downloaded models
-	rm -rf -- "$(BUILD)" "$(BUILD)-asan" "$(BUILD)-tsan" "$(BUILD)-cross"
+	rm -rf -- "$(BUILD)" "$(BUILD)-asan" "$(BUILD)-tsan" "$(BUILD)-fuzz" "$(BUILD)-cross"
 	rm -rf .mypy_cache .pytest_cache .ruff_cache
 
 help: ## list these targets

@@ -22,6 +22,16 @@ python python3-venv         venv     ${PYTHON:-python3}
 python python3-dev          python_header ${PYTHON:-python3}
 lint   clang-format         program  clang-format
 lint   clang-tidy           program  clang-tidy
+deb    dpkg-dev             program  dpkg-shlibdeps
+deb    file                 program  file
+consumers g++               program  g++
+consumers clang             program  clang++
+consumers groff-base        program  groff
+consumers zsh               program  zsh
+consumers fish              program  fish
+fuzz   clang                program  clang
+fuzz   llvm                 program  llvm-symbolizer
+fuzz   libclang-rt-dev      runtime  fuzzer
 package git                 program  git
 neon   gcc-aarch64-linux-gnu program aarch64-linux-gnu-gcc
 neon   libc6-dev-arm64-cross file    /usr/aarch64-linux-gnu/include/stdio.h
@@ -52,6 +62,10 @@ has_header() {
 has_trust() {
     [ -s /etc/ssl/certs/ca-certificates.crt ] || [ -s /etc/pki/tls/certs/ca-bundle.crt ] ||
         [ -s /etc/ssl/ca-bundle.pem ] || [ -s /etc/ssl/cert.pem ]
+}
+
+has_runtime() {
+    [ -e "$(clang -print-file-name="libclang_rt.$1-$(uname -m).a")" ]
 }
 
 has_venv() {
