@@ -6,12 +6,15 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/testing.h"
 #include "base/util.h"
 
-#ifdef __SANITIZE_ADDRESS__
-#define BLOCK_SIZE ((size_t)0) /* a block for each allocation, so that overruns are seen */
+#if KN_ADDRESS_SANITIZER /* an exact block for each allocation, so that overruns are seen */
+#define BLOCK_SIZE ((size_t)0)
+#define GRAIN 1
 #else
 #define BLOCK_SIZE ((size_t)16 << 10)
+#define GRAIN alignof(max_align_t)
 #endif
 
 struct kn_arena_block {
@@ -25,6 +28,19 @@ struct kn_arena_cleanup {
     void (*run)(void *object);
     void *object;
 };
+
+static bool (*request_hook)(size_t size);
+
+void kn_arena_set_hook(bool (*hook)(size_t size)) {
+    request_hook = hook;
+}
+
+bool kn_arena_grants(size_t size) {
+    if (!request_hook || request_hook(size))
+        return true;
+    kn_error_set("out of memory");
+    return false;
+}
 
 void kn_arena_free(kn_arena *arena) {
     for (struct kn_arena_cleanup *cleanup = arena->cleanups; cleanup; cleanup = cleanup->next)
@@ -41,10 +57,12 @@ void *kn_arena_alloc(kn_arena *arena, size_t count, size_t size) {
     size_t total;
     if (__builtin_mul_overflow(count, size, &total) || total > SIZE_MAX / 4)
         total = SIZE_MAX / 4; /* which kn_alloc refuses */
-    total = (size_t)kn_round_up((int64_t)total, alignof(max_align_t));
+    total = (size_t)kn_round_up((int64_t)total, GRAIN);
+    if (!kn_arena_grants(total))
+        return NULL;
 
     struct kn_arena_block *block = arena->blocks;
-    if (!block || total > block->size - block->used) {
+    if (!block || !BLOCK_SIZE || total > block->size - block->used) {
         size_t room = total > BLOCK_SIZE ? total : BLOCK_SIZE;
         block = kn_alloc(1, sizeof *block + room);
         if (!block)
@@ -101,7 +119,7 @@ kiln_status kn_arena_defer(kn_arena *arena, void (*cleanup)(void *object), void 
 
 bool kn_arena_reserve(kn_arena *arena, void *items, size_t count, size_t *capacity, size_t size) {
     if (count < *capacity)
-        return true;
+        return kn_arena_grants(size);
     size_t grown = KN_MAX(2 * count, 8);
     void *old_items, *new_items = kn_arena_alloc(arena, grown, size);
     if (!new_items)

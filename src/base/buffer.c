@@ -43,7 +43,12 @@ void kn_buffer_printf(kn_buffer *buffer, const char *format, ...) {
 }
 
 kiln_status kn_buffer_status(const kn_buffer *buffer) {
-    return buffer->failed ? kn_fail(KILN_ERROR_MEMORY, "out of memory") : KILN_OK;
+    static const char words[] = "out of memory";
+    if (!buffer->failed)
+        return KILN_OK;
+    if (strncmp(kiln_last_error(), words, strlen(words)) != 0) /* the allocator's says more */
+        kn_error_set("%s", words);
+    return KILN_ERROR_MEMORY;
 }
 
 const char *kn_buffer_text(const kn_buffer *buffer) {

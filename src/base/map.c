@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/testing.h"
+
 /* Open addressing; the capacity is a power of two and the table is at most half full. */
 struct kn_map_slot {
     const char *key;
@@ -43,6 +45,8 @@ static kiln_status grow(kn_map *map, kn_arena *arena) {
 kiln_status kn_map_put(kn_map *map, kn_arena *arena, const char *key, void *value) {
     if (2 * map->count >= map->capacity)
         KN_TRY(grow(map, arena));
+    else if (!kn_arena_grants(sizeof *map->slots))
+        return KILN_ERROR_MEMORY;
     struct kn_map_slot *slot = find_slot(map, key);
     map->count += !slot->key;
     *slot = (struct kn_map_slot){key, value};

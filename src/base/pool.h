@@ -3,9 +3,8 @@
 #ifndef KN_BASE_POOL_H
 #define KN_BASE_POOL_H
 
+#include "base/limits.h"
 #include "base/status.h"
-
-#define KN_MAX_THREADS 1024
 
 typedef struct kn_pool kn_pool;
 

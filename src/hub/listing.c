@@ -4,16 +4,15 @@
 
 #include "base/buffer.h"
 #include "base/json.h"
+#include "base/limits.h"
 #include "hub/names.h"
-
-/* Room for some hundred thousand names. */
-#define MOST_BYTES (16 << 20)
 
 static kiln_status collect(void *context, const kn_http_reply *reply, const void *data,
                            size_t size) {
     (void)reply;
     kn_buffer *body = context;
-    KN_REQUIRE(body->size + size <= MOST_BYTES, KILN_ERROR_FORMAT, "the list of files is too long");
+    KN_REQUIRE(body->size + size <= KN_MAX_LISTING_BYTES, KILN_ERROR_FORMAT,
+               "the list of files is longer than the limit of %d bytes", KN_MAX_LISTING_BYTES);
     kn_buffer_append(body, data, size);
     return kn_buffer_status(body);
 }
