@@ -18,12 +18,15 @@ static exit_status open_source(const options *given, size_t index, kiln_model **
                                char **refusal) {
     const char *source = given->operands.words[index];
     kiln_open_options opening = open_options(given);
+    if (index) /* the second source gets the first one's tensors */
+        opening.preprocessing = NULL;
     kiln_status status = kiln_model_open(source, &opening, model);
     if (status != KILN_ERROR_ARGUMENT || !has_checkpoint_options(given))
         return check(status);
     *refusal = formatted("%s", kiln_last_error());
-    const kiln_open_options *bare = KILN_OPTIONS(kiln_open_options, .shapes = opening.shapes,
-                                                 .batch = opening.batch, .progress = draw_progress);
+    const kiln_open_options *bare =
+        KILN_OPTIONS(kiln_open_options, .shapes = opening.shapes, .batch = opening.batch,
+                     .progress = draw_progress, .preprocessing = opening.preprocessing);
     status = kiln_model_open(source, bare, model);
     /* Only a checkpoint's weights can fail for want of the options. */
     if (status == KILN_ERROR_WEIGHTS || status == KILN_ERROR_ARGUMENT)
@@ -131,9 +134,7 @@ static exit_status compare_models(engine *first, const kiln_model *second, const
     char *text;
     TRY(check(kiln_model_compare(first->model, second, comparing, &text)));
     json_t *report = adopt_json(text);
-    const json_t *notes = json_object_get(report, "notes");
-    for (size_t i = 0; i < json_array_size(notes); i++)
-        note("%s", json_string_value(json_array_get(notes, i)));
+    note_each(json_object_get(report, "notes"), 0);
     if (given->json)
         print_json(json_incref(report));
     else
@@ -144,6 +145,8 @@ static exit_status compare_models(engine *first, const kiln_model *second, const
 }
 
 static exit_status compare(const options *given) {
+    if (given->preprocessing.count && !given->input)
+        return FAIL(EXIT_BAD_USAGE, "the options for pictures apply to --input, which is missing");
     double tolerance = 0;
     if (given->tolerance)
         TRY(parse_tolerance(given->tolerance, &tolerance));

@@ -5,8 +5,7 @@
 #include "source.h"
 
 void print_csv_header(void);
-/* The lines for one input, from its document and, unless that has an error, the engine's outputs.
- */
+/* One input's records, from its document and, unless that has an error, the engine's outputs. */
 exit_status print_csv(const engine *source, const json_t *document);
 
 #endif

@@ -1,7 +1,7 @@
 /* netkiln export */
 #include <string.h>
-#include <strings.h>
 
+#include "destination.h"
 #include "interrupt.h"
 #include "source.h"
 #include "table.h"
@@ -68,15 +68,6 @@ static void print_report(const json_t *report) {
     print_wrapped(string_field(report, "proves"));
 }
 
-static bool holds_weights_alone(const char *path) {
-    static const char *const extensions[] = {".safetensors", ".ckpt", ".pdparams", ".npz"};
-    const char *dot = strrchr(path, '.');
-    for (size_t i = 0; dot && i < COUNT(extensions); i++)
-        if (strcasecmp(dot, extensions[i]) == 0)
-            return true;
-    return false;
-}
-
 /* A model's notes come first, since they often explain a failed check. `*told` counts them. */
 static exit_status write_file(const options *given, char **report, size_t *told) {
     const char *source = given->operands.words[0];
@@ -88,14 +79,16 @@ static exit_status write_file(const options *given, char **report, size_t *told)
         KILN_OPTIONS(kiln_export_options, .expect = given->expect, .opset = given->opset,
                      .threads = given->threads, .skip_verify = given->no_verify,
                      .expect_tolerance = tolerance, .fp16 = given->fp16, .sample = given->sample);
-    if (holds_weights_alone(given->output)) {
+    bool weights_alone;
+    TRY(check(kiln_export_check(given->output, exporting, &weights_alone)));
+    TRY(check_destination(given->output));
+    if (weights_alone) {
         clean_up_on_interrupt(given->output);
         return check(kiln_export_weights(source, &opening, given->output, exporting, report));
     }
     kiln_model *model;
     TRY(check(kiln_model_open(source, &opening, &model)));
-    while (kiln_model_note(model, *told))
-        note("%s", kiln_model_note(model, (*told)++));
+    *told = note_model(model);
     clean_up_on_interrupt(given->output);
     exit_status status = check(kiln_model_export(model, given->output, exporting, report));
     kiln_model_free(model);
@@ -113,9 +106,7 @@ static exit_status export(const options *given) {
     size_t told = 0;
     TRY(write_file(given, &text, &told));
     json_t *report = adopt_json(text);
-    const json_t *notes = json_object_get(report, "notes");
-    for (; told < json_array_size(notes); told++) /* the list begins with the model's own */
-        note("%s", json_string_value(json_array_get(notes, told)));
+    note_each(json_object_get(report, "notes"), told); /* the list begins with the model's own */
     if (given->json)
         print_json(json_incref(report));
     else

@@ -4,9 +4,9 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 
+#include "destination.h"
 #include "text.h"
 
 /* Takes `problem`. */
@@ -19,9 +19,8 @@ static void append_file(input_list *list, const char *path, char *problem) {
 }
 
 static bool has_image_extension(const char *name) {
-    const char *dot = strrchr(name, '.');
-    return dot && (strcasecmp(dot, ".jpg") == 0 || strcasecmp(dot, ".jpeg") == 0 ||
-                   strcasecmp(dot, ".png") == 0);
+    return has_extension(name, ".jpg") || has_extension(name, ".jpeg") ||
+           has_extension(name, ".png");
 }
 
 static int is_visible(const struct dirent *entry) {

@@ -118,14 +118,19 @@ static void print_description(const json_t *document, const options *given) {
 }
 
 static exit_status print_graph(const options *given) {
-    if (given->json || given->layers || given->tensors || (given->graph && given->dot))
-        return FAIL(
-            EXIT_BAD_USAGE,
-            "--graph and --dot go neither together, nor with --json, --layers or --tensors");
+    const char *asked = given->dot ? "--dot" : given->graph ? "--graph" : "--passes";
+    const char *other = given->json                  ? "--json"
+                        : given->layers              ? "--layers"
+                        : given->tensors             ? "--tensors"
+                        : given->dot && given->graph ? "--graph"
+                                                     : NULL;
+    if (other)
+        return FAIL(EXIT_BAD_USAGE, "%s does not go with %s", asked, other);
     kiln_open_options opening = open_options(given);
     kiln_model *model;
     char *text;
     TRY(check(kiln_model_open(given->operands.words[0], &opening, &model)));
+    note_model(model);
     exit_status status = check(kiln_model_graph(
         model, KILN_OPTIONS(kiln_graph_options, .dot = given->dot, .passes = given->passes),
         &text));
@@ -144,9 +149,7 @@ static exit_status inspect(const options *given) {
     char *text;
     TRY(check(kiln_inspect(given->operands.words[0], &opening, &text)));
     json_t *document = adopt_json(text);
-    const json_t *notes = json_object_get(document, "notes");
-    for (size_t i = 0; i < json_array_size(notes); i++)
-        note("%s", json_string_value(json_array_get(notes, i)));
+    note_each(json_object_get(document, "notes"), 0);
     if (given->json)
         print_json(json_incref(document));
     else

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "table.h"
 
@@ -76,16 +77,19 @@ static const option known_options[] = {
     {"--shape", NULL, "[NAME=]DIMS", LIST, OPENS, AT(shapes),
      "an input's shape, as N,3,224,224; a word is dynamic"},
     {"--batch", NULL, "N", NUMBER, OPENS, AT(batch), "fix the first dimension of every input"},
-    {"--size", NULL, "HxW", PICTURE, SEES, AT(preprocessing), "the size that pictures enter at"},
-    {"--resize", NULL, "HxW", PICTURE, SEES, AT(preprocessing),
+    {"--size", NULL, "HxW", PICTURE, SEES | COMPARE, AT(preprocessing),
+     "the size that pictures enter at"},
+    {"--resize", NULL, "HxW", PICTURE, SEES | COMPARE, AT(preprocessing),
      "resize to this, then take the middle"},
-    {"--fit", NULL, "HOW", PICTURE, SEES, AT(preprocessing), "stretch, cover or contain"},
-    {"--interpolation", NULL, "HOW", PICTURE, SEES, AT(preprocessing), "bilinear or bicubic"},
-    {"--color", NULL, "ORDER", PICTURE, SEES, AT(preprocessing), "rgb, bgr or gray"},
-    {"--mean", NULL, "M,M,M", PICTURE, SEES, AT(preprocessing),
+    {"--fit", NULL, "HOW", PICTURE, SEES | COMPARE, AT(preprocessing), "stretch, cover or contain"},
+    {"--interpolation", NULL, "HOW", PICTURE, SEES | COMPARE, AT(preprocessing),
+     "bilinear or bicubic"},
+    {"--color", NULL, "ORDER", PICTURE, SEES | COMPARE, AT(preprocessing), "rgb, bgr or gray"},
+    {"--mean", NULL, "M,M,M", PICTURE, SEES | COMPARE, AT(preprocessing),
      "what to subtract from each channel"},
-    {"--std", NULL, "S,S,S", PICTURE, SEES, AT(preprocessing), "what to divide each channel by"},
-    {"--range", NULL, "1|255", PICTURE, SEES, AT(preprocessing),
+    {"--std", NULL, "S,S,S", PICTURE, SEES | COMPARE, AT(preprocessing),
+     "what to divide each channel by"},
+    {"--range", NULL, "1|255", PICTURE, SEES | COMPARE, AT(preprocessing),
      "a white pixel, for those two (default: 1)"},
     {"--labels", NULL, "FILE", TEXT, SEES, AT(labels), "class names, one on each line"},
     {"--device", NULL, "NAME", TEXT, RUN | BENCH, AT(device), "cpu (default), cuda or cuda:N"},
@@ -232,11 +236,27 @@ static exit_status store(const option *row, const char *value, options *given) {
     return EXIT_DONE;
 }
 
+/* In "--mean 0.4 0.5 0.6" the last two would be taken for inputs, and the first for every channel.
+ */
+static exit_status check_joined(const option *row, const char *next) {
+    bool is_list = strchr(row->placeholder, ',') || row->field == AT(shapes);
+    bool is_size = strcmp(row->placeholder, "HxW") == 0;
+    if ((is_list || is_size) && next && strpbrk(next, "0123456789") &&
+        !next[strspn(next, "0123456789.,")] && access(next, F_OK) != 0)
+        return FAIL(EXIT_BAD_USAGE, "%s takes one word: join its numbers with %s, and no spaces",
+                    row->name, is_list ? "commas" : "an x");
+    return EXIT_DONE;
+}
+
 /* Reads the option at `**cursor`, and moves the cursor to the last word that it used. */
 static exit_status parse_option(const command *self, char *const **cursor, options *given) {
     const char *word = **cursor, *next = (*cursor)[1];
     size_t length = strcspn(word, "=");
     const char *value = word[length] ? word + length + 1 : NULL;
+    if (word[1] == 'o' && memchr(word, '.', length)) { /* "-oFILE.onnx", but not "-opset" */
+        length = 2;
+        value = word + 2;
+    }
     char *name = must(strndup(word, length));
     const option *row = find_option(name, self->id);
     if (!row)
@@ -247,7 +267,34 @@ static exit_status parse_option(const command *self, char *const **cursor, optio
     /* In "-o --json" the value was forgotten; it is not a file called "--json". */
     if (!value && row->kind != FLAG && next && strncmp(next, "--", 2) != 0)
         value = *++*cursor;
+    if (value && row->kind != FLAG)
+        TRY(check_joined(row, (*cursor)[1]));
     return store(row, value, given);
+}
+
+static exit_status check_operands(const command *self, const options *given) {
+    size_t count = given->operands.count;
+    if (count < self->fewest_operands)
+        return FAIL(EXIT_BAD_USAGE, "%s is missing\nusage: netkiln %s %s",
+                    !count            ? "SOURCE"
+                    : self->id == RUN ? "INPUT"
+                                      : "the second SOURCE",
+                    self->name, self->synopsis);
+    if (count > self->most_operands)
+        return FAIL(EXIT_BAD_USAGE, "unexpected argument '%s'%s\nusage: netkiln %s %s",
+                    given->operands.words[self->most_operands],
+                    self->id == EXPORT && !given->output ? "; the file to write follows -o" : "",
+                    self->name, self->synopsis);
+    for (size_t i = 0; i < count; i++) {
+        const char *word = given->operands.words[i];
+        if (!*word)
+            return FAIL(EXIT_BAD_USAGE, "an argument is empty\nusage: netkiln %s %s", self->name,
+                        self->synopsis);
+        if (strcmp(word, "-") == 0 && access(word, F_OK) != 0)
+            return FAIL(EXIT_BAD_USAGE,
+                        "netkiln does not read standard input; name a file in place of '-'");
+    }
+    return EXIT_DONE;
 }
 
 exit_status parse_options(const command *self, char *const *words, options *given) {
@@ -260,19 +307,7 @@ exit_status parse_options(const command *self, char *const *words, options *give
         else
             TRY(parse_option(self, &words, given));
     }
-    size_t count = given->operands.count;
-    if (given->help)
-        return EXIT_DONE;
-    if (count < self->fewest_operands)
-        return FAIL(EXIT_BAD_USAGE, "%s is missing\nusage: netkiln %s %s",
-                    !count            ? "SOURCE"
-                    : self->id == RUN ? "INPUT"
-                                      : "the second SOURCE",
-                    self->name, self->synopsis);
-    if (count > self->most_operands)
-        return FAIL(EXIT_BAD_USAGE, "unexpected argument '%s'\nusage: netkiln %s %s",
-                    given->operands.words[self->most_operands], self->name, self->synopsis);
-    return EXIT_DONE;
+    return given->help ? EXIT_DONE : check_operands(self, given);
 }
 
 void free_options(options *given) {

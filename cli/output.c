@@ -7,6 +7,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "escape.h"
 #include "text.h"
 
 static bool progress_is_visible;
@@ -27,7 +28,7 @@ void *must(void *allocation) {
     exit(EXIT_BAD_INPUT);
 }
 
-static char *format_list(const char *format, va_list arguments) {
+char *format_list(const char *format, va_list arguments) {
     char *text;
     return must(vasprintf(&text, format, arguments) < 0 ? NULL : text);
 }
@@ -40,32 +41,15 @@ char *formatted(const char *format, ...) {
     return text;
 }
 
-/* C0, DEL and C1, and the marks that reverse the direction of the text around them. */
-static bool is_control(uint32_t code) {
-    return code < 0x20 || (code >= 0x7F && code <= 0x9F) || (code >= 0x2028 && code <= 0x202E) ||
-           (code >= 0x2066 && code <= 0x2069);
-}
-
-char *escaped(const char *text) {
-    char *result = must(calloc(strlen(text) + 1, strlen("\\xNN")));
-    for (char *end = result; *text;) {
-        uint32_t code;
-        size_t length = utf8_decode(text, &code);
-        if (length == 0 || is_control(code)) {
-            end += sprintf(end, "\\x%02x", (unsigned char)*text++);
-        } else {
-            end = mempcpy(end, text, length);
-            text += length;
-        }
-    }
-    return result;
+static void write_escaped(FILE *stream, const char *prefix, const char *text) {
+    erase_progress();
+    if (fprintf(stream, "%s%s\n", prefix, text) < 0 && stream == stdout && !write_error)
+        write_error = errno;
 }
 
 static void write_line(FILE *stream, const char *prefix, const char *text) {
-    erase_progress();
-    char *safe = escaped(text);
-    if (fprintf(stream, "%s%s\n", prefix, safe) < 0 && stream == stdout && !write_error)
-        write_error = errno;
+    char *safe = for_terminal(text);
+    write_escaped(stream, prefix, safe);
     free(safe);
 }
 
@@ -86,6 +70,15 @@ void print_line(const char *format, ...) {
     free(text);
 }
 
+void print_record(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = format_list(format, arguments);
+    va_end(arguments);
+    write_escaped(stdout, "", text);
+    free(text);
+}
+
 void print_blank_line(void) {
     write_line(stdout, "", "");
 }
@@ -95,14 +88,9 @@ void print_indented(const char *text) {
 }
 
 void print_json(json_t *document) {
-    /* Nine digits round-trip a float. DEL is the one control character that Jansson leaves raw. */
-    char *text = must(json_dumps(must(document), JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9)));
-    char *line = must(calloc(strlen(text) + 1, strlen("\\u007f"))), *end = line;
-    for (const char *c = text; *c; c++)
-        end = *c == 0x7F ? stpcpy(end, "\\u007f") : mempcpy(end, c, 1);
-    write_line(stdout, "", line);
+    char *line = for_json(must(document));
+    write_escaped(stdout, "", line);
     free(line);
-    free(text);
     json_decref(document);
 }
 
@@ -128,6 +116,11 @@ void note(const char *format, ...) {
     flush_output(); /* keeps the order where both streams go to one file */
     write_message(stderr, "netkiln: note: ", text);
     free(text);
+}
+
+void note_each(const json_t *notes, size_t first) {
+    for (size_t i = first; i < json_array_size(notes); i++)
+        note("%s", json_string_value(json_array_get(notes, i)));
 }
 
 void report_error(const char *format, ...) {
@@ -174,7 +167,8 @@ static void draw_bar(uint64_t done, uint64_t total, char *words) {
                                    (int)(width * share), full, words)
                        : formatted("%s", words);
     /* A line that wrapped could not be redrawn in place. */
-    fprintf(stderr, "\r%.*s\033[K", terminal_width() - 1, line);
+    int columns = terminal_width() - 1;
+    fprintf(stderr, "\r%.*s\033[K", (int)fit_columns(line, &columns), line);
     progress_is_visible = true;
     free(line);
     free(words);
@@ -184,7 +178,7 @@ void draw_progress(void *context, const char *file, uint64_t done, uint64_t tota
     (void)context;
     if (!is_time_to_draw(done, total))
         return;
-    char *name = escaped(file);
+    char *name = for_terminal(file);
     draw_bar(done, total,
              formatted("%s%s%s  %s", bytes_text((double)done).text, total ? " of " : "",
                        total ? bytes_text((double)total).text : "", name));

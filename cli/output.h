@@ -1,9 +1,10 @@
 /* Everything that the command prints goes through here. Names, labels and paths come from files,
- * so control characters and broken UTF-8 are written as escapes, never raw. */
+ * so each function applies the escapes of escape.h. */
 #ifndef CLI_OUTPUT_H
 #define CLI_OUTPUT_H
 
 #include <jansson.h>
+#include <stdarg.h>
 #include <stdio.h>
 
 #include "netkiln/netkiln.h"
@@ -29,10 +30,12 @@ typedef enum exit_status {
 void *must(void *allocation) __attribute__((returns_nonnull));
 /* Both results are the caller's to free. */
 char *formatted(const char *format, ...) PRINTF_LIKE(1);
-char *escaped(const char *text);
+char *format_list(const char *format, va_list arguments) __attribute__((format(printf, 1, 0)));
 
 /* One line on standard output. */
 void print_line(const char *format, ...) PRINTF_LIKE(1);
+/* One record of CSV, whose text has been through for_csv. */
+void print_record(const char *format, ...) PRINTF_LIKE(1);
 void print_blank_line(void);
 /* A message of several lines, each indented. */
 void print_indented(const char *text);
@@ -45,6 +48,8 @@ exit_status finish_output(exit_status status);
 
 /* Messages on standard error. */
 void note(const char *format, ...) PRINTF_LIKE(1);
+/* A note for each string of a JSON array, from index `first` on. */
+void note_each(const json_t *notes, size_t first);
 void report_error(const char *format, ...) PRINTF_LIKE(1);
 #define FAIL(status, ...) (report_error(__VA_ARGS__), (status))
 /* The message of the latest error. */

@@ -52,8 +52,7 @@ static json_t *summarise(const char *name, const kiln_tensor *output, const doub
     return summary;
 }
 
-/* C for an output of shape [C], [N, C] or [N, C, 1, ...] that could hold class scores; else 0. */
-static size_t class_count(const kiln_tensor *output) {
+size_t class_count(const kiln_tensor *output) {
     int rank = kiln_tensor_rank(output);
     const int64_t *dims = kiln_tensor_dims(output);
     if (rank == 0 || !kiln_tensor_count(output) || !is_float(kiln_tensor_dtype(output)))
@@ -63,6 +62,10 @@ static size_t class_count(const kiln_tensor *output) {
             return 0;
     int64_t classes = dims[rank > 1];
     return classes > 1 ? (size_t)classes : 0;
+}
+
+bool labels_fit(const kiln_model *model, size_t classes) {
+    return kiln_model_label(model, classes - 1) && !kiln_model_label(model, classes);
 }
 
 /* The margin admits a softmax that was rounded to 16 bits. */
@@ -100,9 +103,10 @@ static json_t *rank_row(const kiln_model *model, const double *scores, size_t cl
     json_t *best = must(json_array());
     for (size_t i = 0; i < top && i < classes; i++) {
         double share = needs_softmax ? exp(order[i].score - order[0].score) / sum : order[i].score;
+        const char *label =
+            labels_fit(model, classes) ? kiln_model_label(model, order[i].index) : NULL;
         append_item(best, json_pack("{sI so so}", "index", (json_int_t)order[i].index, "label",
-                                    text_json(kiln_model_label(model, order[i].index)),
-                                    "probability", number_json(share)));
+                                    text_json(label), "probability", number_json(share)));
     }
     free(order);
     return best;
@@ -118,11 +122,11 @@ static json_t *rank_classes(const kiln_model *model, const kiln_tensor *output,
     for (size_t i = 0; i < count; i++)
         if (isnan(values[i]) || values[i] == INFINITY) /* minus infinity masks a class */
             return json_null();
-    bool probabilities = are_probabilities(values, count / classes, classes) ||
-                         strcmp(kiln_model_output(model, 0)->name, "probabilities") ==
-                             0; /* a sigmoid's do not sum to 1 */
-    if (!top && !probabilities && !kiln_model_label(model, 0) &&
-        !strcasestr(kiln_model_output(model, 0)->name, "logit"))
+    const char *name = kiln_model_output(model, 0)->name;
+    /* A sigmoid's do not sum to 1, so only the name tells. */
+    bool probabilities =
+        strcmp(name, "probabilities") == 0 || are_probabilities(values, count / classes, classes);
+    if (!top && !probabilities && !kiln_model_label(model, 0) && !strcasestr(name, "logit"))
         return json_null();
     json_t *rows = must(json_array());
     for (size_t start = 0; start < count; start += classes)

@@ -1,13 +1,7 @@
 /* netkiln run */
-#include <errno.h>
-#include <libgen.h>
-#include <stdlib.h>
-#include <string.h>
-#include <strings.h>
-#include <unistd.h>
-
 #include "batch.h"
 #include "csv.h"
+#include "destination.h"
 #include "interrupt.h"
 #include "prefetch.h"
 #include "results.h"
@@ -21,18 +15,8 @@ typedef struct history {
     similarity embeddings;
     batch together;
     size_t failed;
+    bool told_of_top, told_of_labels;
 } history;
-
-/* Finds a mistyped -o before the work, which on a large folder is long. */
-static exit_status check_destination(const char *path) {
-    const char *dot = strrchr(path, '.');
-    if (!dot || strcasecmp(dot, ".npz") != 0)
-        return FAIL(EXIT_BAD_USAGE, "run saves its outputs as .npz, so it cannot write %s", path);
-    char *copy = must(strdup(path));
-    int error = access(dirname(copy), W_OK) == 0 ? 0 : errno;
-    free(copy);
-    return error ? FAIL(EXIT_BAD_INPUT, "cannot write %s: %s", path, strerror(error)) : EXIT_DONE;
-}
 
 /* `row` is the input's place in the batch. */
 static exit_status compute(engine *self, const input_file *file, const batch *together,
@@ -50,6 +34,24 @@ static exit_status compute(engine *self, const input_file *file, const batch *to
     return EXIT_DONE;
 }
 
+/* Where the class count is dynamic, or the names came with the model, nothing has compared them. */
+static exit_status check_labels(const engine *self, const options *given, const char *path,
+                                bool *told) {
+    size_t classes = self->output_count ? class_count(self->outputs[0]) : 0, names = 0;
+    if (!classes || !kiln_model_label(self->model, 0) || labels_fit(self->model, classes))
+        return EXIT_DONE;
+    while (kiln_model_label(self->model, names))
+        names++;
+    if (given->labels)
+        return FAIL(EXIT_BAD_INPUT, "%s: %s has %zu name%s, and the output has %zu classes", path,
+                    given->labels, names, plural(names), classes);
+    if (!*told)
+        note("%s: ignored the model's %zu label%s, since the output has %zu classes", path, names,
+             plural(names), classes);
+    *told = true;
+    return EXIT_DONE;
+}
+
 static exit_status run_one(engine *self, const input_file *file, size_t row, const options *given,
                            history *kept, json_t *document) {
     TRY(compute(self, file, &kept->together, row));
@@ -57,7 +59,14 @@ static exit_status run_one(engine *self, const input_file *file, size_t row, con
         TRY(stack_push(&kept->outputs, self, file->path));
     if (given->similarity)
         TRY(measure_similarity(&kept->embeddings, self, file->path, document));
-    return describe_results(self, given->top, document);
+    TRY(check_labels(self, given, file->path, &kept->told_of_labels));
+    TRY(describe_results(self, given->top, document));
+    if (given->top && json_is_null(json_object_get(document, "top")) && !kept->told_of_top) {
+        note("%s: --top has no effect, since the first output does not hold class scores",
+             file->path);
+        kept->told_of_top = true;
+    }
+    return EXIT_DONE;
 }
 
 static bool run_and_print(engine *self, const input_file *file, size_t row, const options *given,
@@ -67,9 +76,6 @@ static bool run_and_print(engine *self, const input_file *file, size_t row, cons
     bool done = run_one(self, file, row, given, kept, document) == EXIT_DONE;
     if (!done)
         set_field(document, "error", text_json(last_error()));
-    else if (given->top && json_is_null(json_object_get(document, "top")))
-        note("%s: --top has no effect, since the first output does not hold class scores",
-             file->path);
     if (given->json)
         print_json(json_incref(document));
     else if (given->csv)
@@ -138,6 +144,9 @@ static exit_status run(const options *given) {
     if (given->csv && (given->json || given->similarity))
         return FAIL(EXIT_BAD_USAGE, "--csv does not go with %s",
                     given->json ? "--json" : "--similarity");
+    if (given->output && !has_extension(given->output, ".npz"))
+        return FAIL(EXIT_BAD_USAGE, "run saves its outputs as .npz, so it cannot write %s",
+                    given->output);
     if (given->output)
         TRY(check_destination(given->output));
     engine self;

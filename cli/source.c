@@ -19,6 +19,13 @@ kiln_open_options open_options(const options *given) {
                                .labels = given->labels};
 }
 
+size_t note_model(const kiln_model *model) {
+    size_t count = 0;
+    while (kiln_model_note(model, count))
+        note("%s", kiln_model_note(model, count++));
+    return count;
+}
+
 engine engine_of(kiln_model *model) {
     size_t count = kiln_model_input_count(model), outputs = kiln_model_output_count(model);
     return (engine){.model = model,
@@ -33,8 +40,7 @@ exit_status engine_open(engine *self, const options *given, size_t expected_runs
     kiln_open_options opening = open_options(given);
     TRY(check(kiln_model_open(given->operands.words[0], &opening, &self->model)));
     *self = engine_of(self->model);
-    for (size_t i = 0; kiln_model_note(self->model, i); i++)
-        note("%s", kiln_model_note(self->model, i));
+    note_model(self->model);
 
     const kiln_plan_options *planning =
         KILN_OPTIONS(kiln_plan_options, .device = given->device, .mode = (kiln_mode)given->mode,

@@ -5,6 +5,8 @@
 #include "options.h"
 
 kiln_open_options open_options(const options *given);
+/* Prints the model's notes, and counts them. */
+size_t note_model(const kiln_model *model);
 
 typedef struct engine {
     kiln_model *model;

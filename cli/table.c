@@ -1,9 +1,10 @@
 #include "table.h"
 
-#include <stdarg.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "escape.h"
 #include "text.h"
 
 /* A longer cell pushes the rest of its own row aside, and does not widen the whole column. */
@@ -14,12 +15,11 @@ void table_cell(table *self, const char *format, ...) {
         self->capacity = self->capacity ? 2 * self->capacity : 64;
         self->cells = must(reallocarray(self->cells, self->capacity, sizeof *self->cells));
     }
-    char *text;
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    char *text = format_list(format, arguments);
     va_end(arguments);
-    self->cells[self->count++] = escaped(must(length < 0 ? NULL : text));
+    self->cells[self->count++] = for_terminal(text);
     free(text);
 }
 
@@ -28,17 +28,16 @@ void table_row(table *self, const char *const *cells) {
         table_cell(self, "%s", *cells++);
 }
 
-static int character_count(const char *text) {
-    int count = 0;
-    for (; *text; text++)
-        count += (*text & 0xC0) != 0x80;
-    return count;
+static int width_of(const char *text) {
+    int columns = INT_MAX;
+    fit_columns(text, &columns);
+    return columns;
 }
 
 static void print_row(const table *self, char *const *cells, const int *widths) {
     char *line = formatted("%*s", self->indent, "");
     for (size_t i = 0; self->alignment[i]; i++) {
-        int room = widths[i] - character_count(cells[i]);
+        int room = widths[i] - width_of(cells[i]);
         int padding = room > 0 ? room : 0, before = self->alignment[i] == 'r' ? padding : 0;
         char *longer = formatted("%s%*s%s%*s  ", line, before, "", cells[i], padding - before, "");
         free(line);
@@ -55,7 +54,7 @@ void table_print(table *self) {
     size_t columns = strlen(self->alignment);
     int *widths = must(calloc(columns, sizeof *widths));
     for (size_t i = 0; i < self->count; i++) {
-        int width = character_count(self->cells[i]);
+        int width = width_of(self->cells[i]);
         if (width > widths[i % columns] && width <= WIDEST_COLUMN)
             widths[i % columns] = width;
     }

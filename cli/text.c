@@ -5,14 +5,22 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "escape.h"
 #include "output.h"
 
 PRINTF_LIKE(2) static void append(short_text *result, const char *format, ...) {
     size_t used = strlen(result->text);
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(result->text + used, sizeof result->text - used, format, arguments);
+    int length = vsnprintf(result->text + used, sizeof result->text - used, format, arguments);
     va_end(arguments);
+    if (used + (size_t)length < sizeof result->text)
+        return;
+    size_t cut = sizeof result->text - sizeof "...";
+    while (cut > 0 && (result->text[cut] & 0xC0) == 0x80) /* never inside a character */
+        cut--;
+    /* The dots fill the text, so that nothing more is appended. */
+    memset(result->text + cut, '.', sizeof result->text - 1 - cut);
 }
 
 /* Three significant digits and an SI prefix. */
@@ -70,25 +78,6 @@ short_text value_text(const json_t *value) {
         append(&result, "%s%s=%s", *result.text ? " " : "", key, value_text(member).text);
     }
     return result;
-}
-
-size_t utf8_decode(const char *text, uint32_t *code) {
-    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    const unsigned char *bytes = (const unsigned char *)text;
-    *code = bytes[0];
-    if (*code < 0x80)
-        return 1;
-    if (*code < 0xC0 || *code >= 0xF8)
-        return 0;
-    size_t length = *code < 0xE0 ? 2 : *code < 0xF0 ? 3 : 4;
-    *code &= 0x7Fu >> length;
-    for (size_t i = 1; i < length; i++) {
-        if ((bytes[i] & 0xC0) != 0x80)
-            return 0;
-        *code = *code << 6 | (bytes[i] & 0x3Fu);
-    }
-    bool surrogate = *code >= 0xD800 && *code <= 0xDFFF;
-    return *code >= smallest[length] && *code <= 0x10FFFF && !surrogate ? length : 0;
 }
 
 json_t *adopt_json(char *text) {

@@ -7,9 +7,9 @@
 
 #include "netkiln/netkiln.h"
 
-/* Returned by value, so that several can be arguments of one call. Longer text is cut. */
+/* Returned by value, so that several can be arguments of one call. Longer text ends in dots. */
 typedef struct short_text {
-    char text[256];
+    char text[512];
 } short_text;
 
 /* "46.8 MB" */
@@ -24,9 +24,6 @@ short_text value_text(const json_t *value);
 static inline const char *plural(size_t count) {
     return count == 1 ? "" : "s";
 }
-
-/* The length of the well-formed UTF-8 character at `text`, or 0. */
-size_t utf8_decode(const char *text, uint32_t *code);
 
 /* Parses and frees a document that the library returned. */
 json_t *adopt_json(char *text);

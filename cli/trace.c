@@ -1,34 +1,23 @@
 #include "trace.h"
 
 #include <errno.h>
-#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
-#include <sys/stat.h>
+#include <sys/file.h>
 #include <unistd.h>
 
+#include "destination.h"
+#include "escape.h"
 #include "interrupt.h"
 #include "text.h"
 
 enum { TEMPORARY_NAMES = 100 };
 
-static exit_status cannot_write(const char *path, int error) {
-    return FAIL(EXIT_BAD_INPUT, "cannot write %s: %s", path, strerror(error));
-}
-
 exit_status check_trace_path(const char *path) {
     /* This also saves a model whose name was taken for the option's value. */
-    const char *extension = strrchr(path, '.');
-    if (!extension || strcasecmp(extension, ".json") != 0)
+    if (!has_extension(path, ".json"))
         return FAIL(EXIT_BAD_USAGE, "--trace takes a name that ends in .json, not '%s'", path);
-    struct stat status;
-    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
-        return FAIL(EXIT_BAD_INPUT, "cannot write %s: it is not a regular file", path);
-    char *copy = formatted("%s", path);
-    int error = access(dirname(copy), W_OK | X_OK) == 0 ? 0 : errno;
-    free(copy);
-    return error ? cannot_write(path, error) : EXIT_DONE;
+    return check_destination(path);
 }
 
 static json_t *step_event(const json_t *step, double start_ms, double peak_gflops) {
@@ -59,31 +48,35 @@ static json_t *trace_document(const char *source, const json_t *profile) {
     return must(json_pack("{so ss}", "traceEvents", events, "displayTimeUnit", "ms"));
 }
 
-/* Returns errno, or 0. */
-static int write_and_close(FILE *file, const json_t *document) {
+/* Returns errno, or 0. An export clears away the temporary files that nobody has locked. */
+static int write_as(const char *temporary, const char *path, const char *line) {
+    FILE *file = fopen(temporary, "wx");
+    if (!file)
+        return errno;
+    (void)flock(fileno(file), LOCK_EX);
     errno = 0;
-    bool written = json_dumpf(document, file, JSON_COMPACT | JSON_ENSURE_ASCII) == 0 &&
-                   fputc('\n', file) != EOF && fflush(file) == 0 && fsync(fileno(file)) == 0;
+    bool written = fprintf(file, "%s\n", line) > 0 && fflush(file) == 0 &&
+                   fsync(fileno(file)) == 0 && rename(temporary, path) == 0;
     int error = written ? 0 : errno ? errno : EIO;
-    return fclose(file) != 0 && !error ? errno : error;
+    if (error)
+        unlink(temporary);
+    fclose(file);
+    return error;
 }
 
 exit_status write_trace(const char *path, const char *source, const json_t *profile) {
     json_t *document = trace_document(source, profile);
+    char *line = for_json(document);
+    json_decref(document);
     const char *slash = strrchr(path, '/');
     int folder_length = slash ? (int)(slash - path) + 1 : 0, error = EEXIST;
     clean_up_on_interrupt(path); /* it looks for names like these */
     for (int serial = 0; error == EEXIST && serial < TEMPORARY_NAMES; serial++) {
         char *name =
             formatted("%.*s.netkiln-%d-%d.tmp", folder_length, path, (int)getpid(), serial);
-        FILE *file = fopen(name, "wx");
-        error = file ? write_and_close(file, document) : errno;
-        if (file && !error && rename(name, path) != 0)
-            error = errno;
-        if (file && error)
-            unlink(name);
+        error = write_as(name, path, line);
         free(name);
     }
-    json_decref(document);
-    return error ? cannot_write(path, error) : EXIT_DONE;
+    free(line);
+    return error ? FAIL(EXIT_BAD_INPUT, "cannot write %s: %s", path, strerror(error)) : EXIT_DONE;
 }

@@ -1,4 +1,5 @@
 /* Drawing a graph. Each body is a box, and the edges carry the types. Constants are left out. */
+#include "base/text.h"
 #include "graph/control.h"
 #include "graph/print.h"
 
@@ -7,11 +8,33 @@ typedef struct drawing {
     size_t blocks;
 } drawing;
 
+/* Graphviz gives up on very long strings and very wide boxes. */
+enum { MOST_CHARACTERS = 256 };
+
+/* Inside a label, Graphviz expands both backslashes and HTML's entities. What cannot be shown is
+ * drawn as \xNN. */
+static void put_text(kn_buffer *buffer, const char *text) {
+    for (size_t count = 0, length; *text && count < MOST_CHARACTERS; count++) {
+        length = kn_printable_length(text);
+        if (!length)
+            kn_buffer_printf(buffer, "\\\\x%02x", (unsigned char)*text);
+        else if (*text == '"' || *text == '\\')
+            kn_buffer_printf(buffer, "\\%c", *text);
+        else if (*text == '&')
+            kn_buffer_printf(buffer, "&amp;");
+        else
+            kn_buffer_append(buffer, text, length);
+        text += length ? length : 1;
+    }
+    if (*text)
+        kn_buffer_printf(buffer, "...");
+}
+
 static void label(const drawing *self, const char *first, const char *second) {
     kn_buffer_printf(self->text, "label=\"");
-    kn_print_escaped(self->text, first);
+    put_text(self->text, first);
     kn_buffer_printf(self->text, "%s", *second ? "\\n" : "");
-    kn_print_escaped(self->text, second);
+    put_text(self->text, second);
     kn_buffer_printf(self->text, "\"");
 }
 

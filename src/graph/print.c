@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "graph/control.h"
 
 typedef struct printer {
@@ -19,12 +20,15 @@ typedef struct block {
     kn_map owners; /* for each name, the first value to have it */
 } block;
 
-void kn_print_escaped(kn_buffer *buffer, const char *text) {
-    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
-        if (*c < ' ' || *c == 0x7f)
-            kn_buffer_printf(buffer, "\\x%02x", *c);
+static void print_escaped(kn_buffer *buffer, const char *text) {
+    for (size_t length; *text; text += length ? length : 1) {
+        length = kn_printable_length(text);
+        if (!length)
+            kn_buffer_printf(buffer, "\\x%02x", (unsigned char)*text);
+        else if (*text == '"' || *text == '\\')
+            kn_buffer_printf(buffer, "\\%c", *text);
         else
-            kn_buffer_printf(buffer, "%s%c", *c == '"' || *c == '\\' ? "\\" : "", *c);
+            kn_buffer_append(buffer, text, length);
     }
 }
 
@@ -39,13 +43,13 @@ static void print_name(kn_buffer *text, const char *name) {
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./:-";
     const char *quote = *name && !name[strspn(name, plain)] ? "" : "\"";
     kn_buffer_printf(text, "%s", quote);
-    kn_print_escaped(text, name);
+    print_escaped(text, name);
     kn_buffer_printf(text, "%s", quote);
 }
 
 static void print_type(const block *self, const kn_type *type) {
     kn_buffer_printf(self->printer->text, ": ");
-    kn_print_escaped(self->printer->text, kn_type_text(type, &self->graph->symbols).text);
+    print_escaped(self->printer->text, kn_type_text(type, &self->graph->symbols).text);
 }
 
 static void print_elements(kn_buffer *text, const kiln_tensor *tensor) {
@@ -98,7 +102,7 @@ static void print_attributes(kn_buffer *text, const kn_node *node) {
         if (!attr->required && kn_attr_equal(attr, &node->attrs, &node->op->defaults))
             continue;
         kn_buffer_printf(text, " %s=", attr->name);
-        kn_print_escaped(text, kn_attr_text(attr, &node->attrs).text);
+        print_escaped(text, kn_attr_text(attr, &node->attrs).text);
     }
 }
 

@@ -11,9 +11,7 @@ kiln_status kn_graph_print(const kn_graph *graph, kn_buffer *text);
 /* A digraph in Graphviz's DOT language, titled `title`. It is in dot.c. */
 kiln_status kn_graph_draw(const kn_graph *graph, const char *title, kn_buffer *text);
 
-/* For both: the text with a backslash before quotes and backslashes, and \xNN for controls. */
-void kn_print_escaped(kn_buffer *buffer, const char *text);
-/* What a body is to its node: "then", "else", "do" or "call". */
+/* For both: what a body is to its node: "then", "else", "do" or "call". */
 const char *kn_body_role(const kn_node *node, int index);
 
 #endif

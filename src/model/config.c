@@ -1,5 +1,6 @@
 #include "model/config.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/util.h"
@@ -17,6 +18,8 @@ kiln_status kn_config_load(kn_arena *arena, const char *path, kn_config *config)
     KN_REQUIRE(!architecture || json_is_string(architecture), KILN_ERROR_FORMAT,
                "%s: `architecture` must be a string", path);
     const json_t *pretrained = member(root, "pretrained_cfg");
+    KN_REQUIRE(!architecture || !pretrained || json_is_object(pretrained), KILN_ERROR_FORMAT,
+               "%s: `pretrained_cfg` must be an object", path);
     *config = (kn_config){path, json_string_value(architecture), false, root,
                           pretrained ? pretrained : root};
     if (!architecture) { /* as the transformers library writes it */
@@ -31,10 +34,12 @@ static kiln_status set_count(kn_design *design, const char *option, const char *
                              const json_t *value) {
     if (!value)
         return KILN_OK;
-    KN_REQUIRE(json_is_integer(value), KILN_ERROR_FORMAT, "`%s` must be a whole number", key);
+    double count = json_number_value(value); /* some tools write 10 as 10.0 */
+    KN_REQUIRE(json_is_number(value) && count == floor(count), KILN_ERROR_FORMAT,
+               "`%s` must be a whole number%s", key,
+               json_is_string(value) ? ", without quotes" : "");
     char setting[64];
-    (void)snprintf(setting, sizeof setting, "%s=%lld", option,
-                   (long long)json_integer_value(value));
+    (void)snprintf(setting, sizeof setting, "%s=%.17g", option, count);
     KN_REQUIRE(kn_design_set(design, (const char *[]){setting, NULL}) == KILN_OK, KILN_ERROR_FORMAT,
                "`%s`: %s", key, kiln_last_error());
     return KILN_OK;

@@ -9,7 +9,4 @@
 kiln_status kn_export_format(const char *path, const kiln_export_options *options,
                              const kn_format **format);
 
-KILN_API kiln_status kiln_export_check(const char *path, const kiln_export_options *options,
-                                       bool *weights_alone);
-
 #endif

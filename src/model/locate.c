@@ -4,8 +4,11 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 
+#include "base/any_case.h"
+#include "formats/shards.h"
 #include "hub/hub.h"
 #include "hub/names.h"
 #include "model/open.h"
@@ -35,18 +38,16 @@ static bool is_training_file(const char *path) {
     static const char *const names[] = {
         "optimizer.pt", "optimizer.bin", "scheduler.pt",      "scheduler.bin",
         "scaler.pt",    "rng_state.pth", "training_args.bin", NULL};
-    const char *slash = strrchr(path, '/');
     for (const char *const *name = names; *name; name++)
-        if (strcmp(slash ? slash + 1 : path, *name) == 0)
+        if (strcasecmp(kn_path_name(path), *name) == 0)
             return true;
     return kn_path_has_extension(path, ".pdopt") || kn_path_has_extension(path, ".pdstates") ||
            kn_path_has_extension(path, PADDLE_WEIGHTS ".info");
 }
 
 /* `path` ends in an extension. */
-static const char *with_extension(kn_opening *opening, const char *path, const char *extension) {
-    return kn_arena_printf(&opening->arena, "%.*s%s", (int)(strrchr(path, '.') - path), path,
-                           extension);
+static size_t stem_length(const char *path) {
+    return (size_t)(strrchr(path, '.') - path);
 }
 
 static int compare_paths(const void *a, const void *b) {
@@ -106,22 +107,25 @@ static kiln_status fetch_graph_instead(kn_opening *opening, kn_hub_repo *repo) {
     return KILN_OK;
 }
 
+/* A single array is an input. */
+static bool is_checkpoint(const kn_format *format) {
+    return format->read_weights && strcmp(format->name, "npy") != 0;
+}
+
 /* Content cannot be asked before a download, so here the extension tells. */
 static bool is_named_as_model(const char *name) {
-    static const char *const extensions[] = {
-        ".safetensors", ".ckpt", ".pdparams", ".pth",          ".pt",          ".bin",
-        ".pth.tar",     ".npz",  ".onnx",     INDEX_EXTENSION, PADDLE_WEIGHTS, NULL};
-    for (const char *const *extension = extensions; *extension; extension++)
-        if (kn_path_has_extension(name, *extension))
-            return !strchr(name, '/') && !is_training_file(name);
-    return false;
+    const kn_format *format = kn_format_named(name);
+    return !strchr(name, '/') && !is_training_file(name) &&
+           (is_checkpoint(format) || format == &kn_onnx_format ||
+            kn_path_has_extension(name, PADDLE_WEIGHTS));
 }
 
 /* Without one, the weights are left to be refused. */
 static kiln_status fetch_paddle_graph(kn_opening *opening, kn_hub_repo *repo, const char *weights) {
     const char *graph = NULL;
     for (const char *const *extension = paddle_graphs; *extension && !graph; extension++) {
-        const char *name = with_extension(opening, weights, *extension);
+        const char *name = kn_arena_printf(&opening->arena, "%.*s%s", (int)stem_length(weights),
+                                           weights, *extension);
         KN_TRY(name ? kn_hub_fetch(repo, name, &graph) : KILN_ERROR_MEMORY);
     }
     opening->path = graph ? graph : opening->path;
@@ -148,21 +152,18 @@ static kiln_status fetch_only_model(kn_opening *opening, kn_hub_repo *repo) {
     return KILN_OK;
 }
 
-/* What is wrong with an index is left for its reader to say. */
 static kiln_status fetch_shards(kn_opening *opening, kn_hub_repo *repo) {
-    json_t *index, *value;
-    KN_TRY(kn_json_load(&opening->arena, opening->path, &index));
-    kn_map fetched = {0};
-    const char *tensor;
-    json_object_foreach(json_object_get(index, "weight_map"), tensor, value) {
-        const char *name = json_string_value(value), *path;
-        if (!name || strchr(name, '/') || !kn_hub_is_relative_path(name) ||
-            kn_map_get(&fetched, name))
-            continue;
-        KN_TRY(kn_hub_fetch(repo, name, &path));
+    kn_file *index;
+    kn_shard_names names;
+    KN_TRY(kn_file_map(opening->path, &index));
+    KN_TRY(kn_arena_defer(&opening->arena, kn_file_release, index));
+    KN_TRY(kn_list_shards(index, &opening->arena, &names));
+    for (size_t i = 0; i < names.count; i++) {
+        const char *path = NULL;
+        if (kn_hub_is_relative_path(names.items[i]))
+            KN_TRY(kn_hub_fetch(repo, names.items[i], &path));
         KN_REQUIRE(path, KILN_ERROR_DOWNLOAD, "%s: the shard %s, which the index names, is missing",
-                   opening->source, name);
-        KN_TRY(kn_map_put(&fetched, &opening->arena, name, value));
+                   opening->source, names.items[i]);
     }
     return KILN_OK;
 }
@@ -193,12 +194,18 @@ static const char *in_folder(kn_opening *opening, const char *name) {
                            folder[strlen(folder) - 1] == '/' ? "" : "/", name);
 }
 
-/* The Paddle graph that has the same name as `path` but for the extension; NULL if there is none.
- */
+/* For a name that netkiln looks for, which may be there in another letter case. */
+static const char *find_in_folder(kn_opening *opening, const char *name) {
+    const char *folder = in_folder(opening, "");
+    return folder ? kn_path_in_any_case(&opening->arena, folder, strlen(folder), name) : NULL;
+}
+
+/* The Paddle graph that is named as `path` is but for the extension, or NULL. */
 static kiln_status find_paddle_graph(kn_opening *opening, const char *path, const char **graph) {
     *graph = NULL;
     for (const char *const *extension = paddle_graphs; *extension && !*graph; extension++) {
-        const char *other = with_extension(opening, path, *extension);
+        const char *other =
+            kn_path_in_any_case(&opening->arena, path, stem_length(path), *extension);
         kn_file *file;
         kiln_status status = other ? kn_file_map(other, &file) : KILN_ERROR_MEMORY;
         if (status == KILN_ERROR_MEMORY)
@@ -229,9 +236,9 @@ static kiln_status survey_file(kn_opening *opening, const char *name, survey *fo
         KN_TRY(find_paddle_graph(opening, path, &twin));
     if (twin && strcmp(twin, path) != 0)
         return KILN_OK;
-    if ((format->read_graph || format->read_weights) && strcmp(format->name, "npy") != 0)
+    if (format->read_graph || is_checkpoint(format))
         return KN_PUSH(&opening->arena, &found->readable, path);
-    bool is_clue = format->advice && !format->is_image && strcmp(name, CONFIG_NAME) != 0;
+    bool is_clue = format->advice && !format->is_image && strcasecmp(name, CONFIG_NAME) != 0;
     if (is_clue && (!found->unreadable || strcmp(path, found->unreadable) < 0))
         found->unreadable = path;
     return KILN_OK;
@@ -257,7 +264,7 @@ static kiln_status choose_by_content(kn_opening *opening) {
 
 static kiln_status choose_by_name(kn_opening *opening, const char *const *names) {
     for (; *names && !opening->path; names++) {
-        const char *path = in_folder(opening, *names);
+        const char *path = find_in_folder(opening, *names);
         if (!path)
             return KILN_ERROR_MEMORY;
         if (exists(path))
@@ -275,24 +282,46 @@ static kiln_status locate_in_folder(kn_opening *opening) {
     return opening->path ? KILN_OK : choose_by_content(opening);
 }
 
+/* `source` does not exist. Its prefix may have been forgotten, or an address given instead. */
+static kiln_status refuse_missing(kn_opening *opening) {
+    const char *source = opening->source, *slash = strchr(source, '/');
+    const char *owner =
+        kn_arena_strndup(&opening->arena, source, slash ? (size_t)(slash - source) : 0);
+    if (!owner)
+        return KILN_ERROR_MEMORY;
+    kn_design design;
+    bool is_network = kn_design_find(source, &design) == KILN_OK;
+    kn_error_set("cannot open %s: %s", source, strerror(ENOENT));
+    if (is_network)
+        kn_error_append("; for that network with seeded weights, write zoo:%s", source);
+    else if (strstr(source, "://"))
+        kn_error_append(
+            "; download the file first, or name a repository on Hugging Face as hf:OWNER/NAME");
+    else if (*owner && !exists(owner) && slash[1] && !strchr(slash + 1, '/') &&
+             !strchr(owner, ':') && !is_named_as_model(slash + 1))
+        kn_error_append("; for a repository on Hugging Face, write hf:%s", source);
+    return KILN_ERROR_IO;
+}
+
 kiln_status kn_locate(kn_opening *opening) {
     const char *source = opening->source;
     if (kn_hub_is_source(source))
         return locate_on_hub(opening);
     struct stat info;
+    if (lstat(source, &info) != 0 && errno == ENOENT)
+        return refuse_missing(opening);
     bool is_folder = stat(source, &info) == 0 && S_ISDIR(info.st_mode);
     /* Links are not followed: in the hub's cache, the config lies beside the link. */
-    const char *slash = strrchr(source, '/');
     const char *config =
-        is_folder ? in_folder(opening, CONFIG_NAME)
-                  : kn_arena_printf(&opening->arena, "%.*s%s",
-                                    slash ? (int)(slash - source) + 1 : 0, source, CONFIG_NAME);
+        is_folder ? find_in_folder(opening, CONFIG_NAME)
+                  : kn_path_in_any_case(&opening->arena, source,
+                                        (size_t)(kn_path_name(source) - source), CONFIG_NAME);
     if (!config)
         return KILN_ERROR_MEMORY;
     opening->config_path = exists(config) ? config : NULL;
     if (is_folder)
         return locate_in_folder(opening);
-    if (kn_path_has_extension(source, PADDLE_WEIGHTS) && exists(source))
+    if (kn_path_has_extension(source, PADDLE_WEIGHTS))
         KN_TRY(find_paddle_graph(opening, source, &opening->path));
     opening->path = opening->path ? opening->path : source;
     return KILN_OK;

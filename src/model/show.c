@@ -1,4 +1,5 @@
 /* A model's graph as text, or as a drawing. */
+#include "base/util.h"
 #include "graph/print.h"
 #include "model/model.h"
 #include "netkiln/program.h"
@@ -24,7 +25,7 @@ static kiln_status show(const kn_graph *graph, const char *title, const kiln_gra
 static kiln_status show_all(const kn_graph *graph, const kiln_graph_options *options,
                             kn_arena *arena, kn_buffer *text) {
     KN_TRY(show(graph, "after specialize", options, text));
-    for (size_t i = 0; options->passes && i < sizeof passes / sizeof *passes; i++) {
+    for (size_t i = 0; options->passes && i < KN_COUNT_OF(passes); i++) {
         kn_graph *next;
         KN_TRY(passes[i].run(graph, &next));
         KN_TRY(kn_arena_defer(arena, kn_graph_release, next));

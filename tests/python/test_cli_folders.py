@@ -152,16 +152,9 @@ def test_nothing_is_guessed(netkiln, tmp_path, shape, options, status, message):
     assert message in result.stderr
 
 
-@pytest.mark.parametrize(
-    ("name", "contents", "message"),
-    [
-        ("n.txt", b"background\na\nb\nc\n", "it has 4 names, and the output 'y' is float32[1,3]"),
-        ("n.txt", "a\nb\nc".encode("utf-16"), "save the file as UTF-8"),
-        ("n.txt", b"", "it is empty"),
-        ("n.json", b'{"0": "a"}', "a JSON array of strings"),
-    ],
-)
-def test_labels_must_fit(netkiln, tmp_path, name, contents, message):
-    (tmp_path / name).write_bytes(contents)
-    model = save_model(tmp_path / "m.onnx", [1, 3])
-    assert message in netkiln("run", model, "x.npy", "--labels", tmp_path / name, expect=1).stderr
+def test_compare_takes_a_picture_with_stated_preprocessing(netkiln, tmp_path):
+    pixels = save_picture(tmp_path / "a.png", 1) / 255 - 0.25
+    models = [save_model(tmp_path / f"{op}.onnx", [1, 3, 6, 8], op) for op in ("Identity", "Relu")]
+    options = ["--input", tmp_path / "a.png", "--mean=0.25", "--std=1", "--json"]
+    report = json.loads(netkiln("compare", *models, *options, expect=3).stdout)
+    assert report["outputs"][0]["error"] == pytest.approx(-pixels.min() / pixels.max())

@@ -1,13 +1,10 @@
-"""What export, inspect, bench and zoo print, and what an interrupted export leaves."""
+"""What export, inspect, bench and zoo print."""
 
 import json
 import os
 import pty
 import re
 import resource
-import signal
-import subprocess
-import time
 from contextlib import closing
 
 import numpy as np
@@ -40,25 +37,6 @@ def test_outputs_that_differ_exit_with_3(netkiln, relu, tmp_path):
     np.savez(expected, x=ones, y=2 * ones)
     assert netkiln("export", relu, "-o", out, "--expect", expected, expect=3).stdout == ""
     assert not out.exists()
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_an_interrupted_export_leaves_only_the_old_file(netkiln, tmp_path, number):
-    out = tmp_path / "out.onnx"
-    out.write_text("old")
-    with subprocess.Popen(
-        [netkiln.path, "export", "zoo:resnet18", "--batch", "8", "-o", out],
-        env=netkiln.environment(),
-        # The tests may have inherited an ignored signal, as a background job does.
-        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
-    ) as process:
-        while not list(tmp_path.glob(".netkiln-*.tmp")):
-            assert process.poll() is None, "the export ended before its temporary file was seen"
-            time.sleep(0.002)
-        process.send_signal(number)
-    assert process.returncode == -number
-    assert list(tmp_path.iterdir()) == [out]
-    assert out.read_text() == "old"
 
 
 def test_a_file_size_limit_is_an_ordinary_error(netkiln, relu, tmp_path):

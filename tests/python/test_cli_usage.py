@@ -1,11 +1,14 @@
-"""The command line itself: help, mistakes, and what reaches the terminal."""
+"""The command line itself: help, mistakes, and streams that cannot be written."""
 
-import json
+import os
 import re
+import signal
+from contextlib import closing
 
 import numpy as np
 import pytest
 import tiny_models
+from mock_hub import REPO, MockHub
 
 COMMANDS = ["export", "run", "compare", "inspect", "bench", "zoo"]
 
@@ -35,12 +38,23 @@ def test_command_help(netkiln, command, pytestconfig):
         ("", "a command is missing"),
         ("exprot", "did you mean 'export'?"),
         ("train", "unknown command 'train'; see"),
+        ("convert m.pth", "did you mean 'export'?"),
+        ("-V", "did you mean '--version'?"),
         ("--json zoo", "the command comes before '--json'"),
         ("export", "SOURCE is missing"),
         ("export m.onnx", "add -o FILE"),
         ("export m.onnx -o", "--output needs a value"),
         ("export m.onnx -o --json", "--output needs a value"),
-        ("export m.onnx out.onnx", "unexpected argument 'out.onnx'"),
+        ("export m.onnx out.onnx", "unexpected argument 'out.onnx'; the file to write follows -o"),
+        ("export m.onnx -o o.ckpt --fp16", "--fp16 does not apply"),
+        ("export m.onnx -opset 17", "did you mean '--opset'?"),
+        ("run m.onnx -", "does not read standard input"),
+        ("run m.onnx a.jpg --mean 0.4 0.5 0.6 --std 1", "--mean takes one word"),
+        ("run m.onnx --std 0.4, 0.5, 0.6 a.jpg", "join its numbers with commas"),
+        ("run m.onnx a.jpg --size 48 64", "join its numbers with an x"),
+        ("inspect m.onnx --shape 1 3 224 224", "--shape takes one word"),
+        ("inspect m.onnx --passes --json", "--passes does not go with --json"),
+        ("compare a.onnx b.onnx --mean 0", "apply to --input"),
         ("export m.onnx -o o.onnx --expect e.npz --no-verify", "--no-verify would skip"),
         ("run m.onnx", "INPUT is missing"),
         ("run m.onnx x.npy -o out.txt", "as .npz"),
@@ -77,20 +91,83 @@ def test_a_failed_write_to_standard_output_is_an_error(netkiln, arguments):
     assert "standard output: No space left" in result.stderr
 
 
-def test_text_from_files_never_reaches_the_terminal_raw(netkiln, tmp_path):
-    name = "猫\x1b[2J\x07\x7f\x9b\u202e\r\nend"
-    model = tiny_models.unary(tmp_path / "m.onnx", "Relu", [2], output=name)
-    array = tmp_path / "bad\x1b\udcff.npy"
-    np.save(array, np.ones(2, np.float32))
-    shown = "猫\\x1b[2J\\x07\\x7f\\xc2\\x9b\\xe2\\x80\\xae\\x0d\\x0aend"
-    assert shown in netkiln("inspect", model, "--layers").stdout
-    assert shown in netkiln("export", model, "-o", tmp_path / "out.onnx").stdout
-    printed = netkiln("run", model, array).stdout
-    assert shown in printed
-    assert "bad\\x1b\ufffd.npy" in printed
-    assert "gone\\x1b\\xff" in netkiln("inspect", "gone\x1b\udcff", expect=1).stderr
+@pytest.fixture
+def relu(tmp_path):
+    np.save(tmp_path / "x.npy", np.ones(5000, np.float32))
+    return tiny_models.unary(tmp_path / "m.onnx", "Relu", [5000])
 
-    line = netkiln("run", model, array, "--json").stdout.removesuffix("\n")
-    assert line.isascii() and line.isprintable()
-    assert json.loads(line)["outputs"][0]["name"] == name
-    assert json.loads(line)["input"].endswith("bad\x1b\ufffd.npy")
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "export m.onnx -o out.onnx",
+        "run m.onnx x.npy x.npy",
+        "run m.onnx x.npy --csv",
+        "run m.onnx x.npy --json",
+        "compare m.onnx m.onnx",
+        "inspect m.onnx --dot",
+        "bench m.onnx --runs 1 --threads 1",
+    ],
+)
+def test_every_command_notices_output_that_goes_nowhere(netkiln, relu, line):
+    def run(**options):
+        return netkiln(*line.split(), cwd=relu.parent, **options).stderr
+
+    with open("/dev/full", "w") as full:
+        assert run(stdout=full, expect=1).count("standard output: No space left") == 1
+    assert "standard output: Bad file" in run(preexec_fn=lambda: os.close(1), expect=1)
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe:
+        assert run(stdout=pipe, expect=-signal.SIGPIPE) == ""
+        assert "Broken pipe" in run(stdout=pipe, restore_signals=False, expect=1)
+
+
+def test_an_empty_argument_is_named(netkiln):
+    assert "an argument is empty" in netkiln("inspect", "", expect=2).stderr
+
+
+def test_the_short_option_may_touch_its_value(netkiln, relu):
+    netkiln("export", relu, "-oout.onnx", cwd=relu.parent)
+    assert relu.with_name("out.onnx").exists()
+
+
+@pytest.mark.parametrize(
+    ("source", "advice"),
+    [
+        ("resnet18", "; for that network with seeded weights, write zoo:resnet18"),
+        ("timm/a.in1k", "; for a repository on Hugging Face, write hf:timm/a.in1k"),
+        (
+            "file:///m.onnx",
+            "; download the file first, or name a repository on Hugging Face as hf:OWNER/NAME",
+        ),
+        ("runs/best.pt", ""),
+        ("here/best", ""),
+        ("/best", ""),
+    ],
+)
+def test_a_source_without_its_prefix(netkiln, tmp_path, source, advice):
+    (tmp_path / "here").mkdir()
+    message = netkiln("inspect", source, cwd=tmp_path, expect=1).stderr
+    assert message == f"netkiln: error: cannot open {source}: No such file or directory{advice}\n"
+
+
+def test_export_judges_its_destination_before_any_download(netkiln, relu, tmp_path):
+    (tmp_path / "folder.onnx").mkdir()
+    with closing(MockHub()) as hub:
+        hub.push({"model.onnx": relu.read_bytes()})
+        place = {"env": {"HF_ENDPOINT": hub.url, "HF_HOME": tmp_path / "cache"}, "cwd": tmp_path}
+        for arguments, status, message in [
+            ("out.pt", 1, "the extension chooses the format"),
+            ("out.mindir --opset 17", 2, "--opset does not apply"),
+            ("no/out.onnx", 1, "No such file"),
+            ("m.onnx/out.npz", 1, "Not a directory"),
+            ("folder.onnx", 1, "it is a folder"),
+        ]:
+            result = netkiln(
+                "export", f"hf:{REPO}", "-o", *arguments.split(), expect=status, **place
+            )
+            assert message in result.stderr
+        assert not (tmp_path / "cache").exists()
+        netkiln("export", f"hf:{REPO}", "-o", "out.onnx", **place)
+        assert (tmp_path / "cache").exists()

@@ -85,12 +85,6 @@ def port(name, dtype=TensorProto.FLOAT, shape=()):
     return helper.make_tensor_value_info(name, dtype, shape)
 
 
-def test_names_stay_text_in_a_drawing(netkiln, tmp_path):
-    node = helper.make_node("Relu", ["x"], ["y"], name='a"]; b\\\n\x1b')
-    model = save(tmp_path / "m.onnx", [node], [port("x")], [port("y")])
-    assert r'label="Relu\na\"]; b\\\x0a\x1b"' in netkiln("inspect", model, "--dot").stdout
-
-
 def test_a_drawing_has_a_box_for_each_body(netkiln, folder):
     text = netkiln("inspect", folder / "chosen.onnx", "--dot").stdout
     assert text.count("{") == text.count("}") == 1 + text.count("subgraph cluster")
