@@ -58,6 +58,9 @@
 /* By inflating a zip archive. Weights barely shrink; the constant is for arrays of zeros. */
 #define KN_INFLATED_PER_BYTE 100
 #define KN_FREE_INFLATED_BYTES (256 << 20)
+/* The same for the pickle in a PyTorch archive, where each byte can make an object of a hundred. */
+#define KN_PICKLE_PER_BYTE 2
+#define KN_FREE_PICKLE_BYTES (1 << 20)
 /* By copying views, which may share stored elements or repeat them with a stride of 0. */
 #define KN_COPIES_PER_BYTE 4
 #define KN_FREE_COPY_BYTES (64 << 20)

@@ -13,8 +13,10 @@ typedef struct contents {
 
 static kiln_status parse_index(const kn_file *file, kn_arena *arena, contents *index) {
     json_t *root, *value;
-    KN_TRY_IN(kn_json_parse(arena, file->data, file->size, &root),
-              "the index is damaged or truncated");
+    kiln_status status = kn_json_parse(arena, file->data, file->size, &root);
+    if (status == KILN_ERROR_FORMAT)
+        kn_error_prepend("the index is damaged or truncated");
+    KN_TRY(status);
     *index = (contents){json_object_get(root, "weight_map")};
     KN_REQUIRE(json_is_object(index->weight_map), KILN_ERROR_FORMAT,
                "its `weight_map` is not an object");

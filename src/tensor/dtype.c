@@ -185,6 +185,13 @@ void kn_convert(kiln_dtype from, const void *source, kiln_dtype to, void *target
                 from == KILN_FLOAT16 ? kn_float16_to_float(bits) : kn_bfloat16_to_float(bits);
             memcpy((char *)target + i * sizeof value, &value, sizeof value);
         }
+    } else if (to == KILN_FLOAT32 && from == KILN_FLOAT64) { /* and so do NumPy's inputs */
+        for (size_t i = 0; i < count; i++) {
+            double wide;
+            memcpy(&wide, (const char *)source + i * sizeof wide, sizeof wide);
+            float value = (float)wide;
+            memcpy((char *)target + i * sizeof value, &value, sizeof value);
+        }
     } else if (kn_dtype_is_float(from) || kn_dtype_is_float(to)) {
         for (size_t i = 0; i < count; i++)
             kn_store_real(to, target, i, kn_load_real(from, source, i));

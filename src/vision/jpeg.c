@@ -9,6 +9,8 @@
 /* Needs jpeglib.h first. */
 #include <jerror.h>
 
+#include "base/budget.h"
+#include "base/util.h"
 #include "vision/image.h"
 
 /* Some cameras leave a few bytes between the end of the coded data and the next marker. */
@@ -19,6 +21,9 @@ typedef struct jpeg_reader {
     struct jpeg_error_mgr errors;
     struct jpeg_progress_mgr progress;
     const uint8_t *data;
+    const uint8_t *exif; /* the first block, in `data`; or NULL */
+    size_t exif_size;
+    size_t budgeted;
     jmp_buf escape;
     kiln_status status;
 } jpeg_reader;
@@ -86,11 +91,34 @@ static void on_progress(j_common_ptr common) {
                        KN_JPEG_MAX_SCANS));
 }
 
-static kn_orientation find_orientation(const struct jpeg_decompress_struct *jpeg) {
-    for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next)
-        if (marker->data_length >= 6 && memcmp(marker->data, "Exif\0\0", 6) == 0)
-            return kn_exif_orientation(marker->data, marker->data_length);
-    return (kn_orientation){0};
+/* In place of jpeg_save_markers, whose time grows with the square of the number of segments. */
+static boolean on_app1(j_decompress_ptr jpeg) {
+    jpeg_reader *reader = jpeg->client_data;
+    struct jpeg_source_mgr *source = jpeg->src;
+    const uint8_t *segment = source->next_input_byte; /* its length counts its own two bytes */
+    size_t size = source->bytes_in_buffer < 2 ? 2 : (size_t)KN_MAX(segment[0] << 8 | segment[1], 2);
+    if (size > source->bytes_in_buffer)
+        ERREXIT(jpeg, JWRN_JPEG_EOF);
+    if (!reader->exif && size >= 8 && memcmp(segment + 2, "Exif\0\0", 6) == 0) {
+        reader->exif = segment + 2;
+        reader->exif_size = size - 2;
+    }
+    source->next_input_byte += size;
+    source->bytes_in_buffer -= size;
+    return TRUE;
+}
+
+/* With several scans libjpeg keeps every coefficient, which takes up to twice the picture's size.
+ */
+static kiln_status budget_coefficients(jpeg_reader *reader) {
+    struct jpeg_decompress_struct *jpeg = &reader->jpeg;
+    size_t size = 0;
+    for (int c = 0; jpeg_has_multiple_scans(jpeg) && c < jpeg->num_components; c++)
+        size += sizeof(JBLOCK) * jpeg->comp_info[c].width_in_blocks *
+                jpeg->comp_info[c].height_in_blocks;
+    KN_TRY(kn_budget_take(size));
+    reader->budgeted = size;
+    return KILN_OK;
 }
 
 /* Adobe's programs store the paper that each ink leaves bare, where others store the ink. */
@@ -107,14 +135,16 @@ static kiln_status read_picture(jpeg_reader *reader, size_t size, kn_image *imag
     jpeg_create_decompress(jpeg);
     jpeg->progress = &reader->progress;
     jpeg_mem_src(jpeg, reader->data, size);
-    jpeg_save_markers(jpeg, JPEG_APP0 + 1, 0xFFFF);
+    jpeg_set_marker_processor(jpeg, JPEG_APP0 + 1, on_app1);
     jpeg_read_header(jpeg, TRUE);
 
     bool grey = jpeg->out_color_space == JCS_GRAYSCALE, cmyk = jpeg->out_color_space == JCS_CMYK;
     if (!grey && !cmyk)
         jpeg->out_color_space = JCS_RGB;
     KN_TRY(kn_image_create(jpeg->image_width, jpeg->image_height, grey ? 1 : 3, image));
-    image->orientation = find_orientation(jpeg);
+    KN_TRY(budget_coefficients(reader));
+    if (reader->exif)
+        image->orientation = kn_exif_orientation(reader->exif, reader->exif_size);
 
     jpeg_start_decompress(jpeg);
     /* A component gets its table when its first scan starts. */
@@ -148,5 +178,6 @@ kiln_status kn_jpeg_decode(const uint8_t *data, size_t size, kn_image *image) {
     reader.errors.emit_message = on_message;
     kiln_status status = read_or_escape(&reader, size, image);
     jpeg_destroy_decompress(&reader.jpeg);
+    kn_budget_adjust(-(int64_t)reader.budgeted);
     return status;
 }

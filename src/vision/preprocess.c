@@ -62,7 +62,7 @@ static kiln_status read_channels(const json_t *object, const char *key, int chan
     size_t count = json_array_size(list);
     KN_REQUIRE(count == 1 || count == (size_t)channels, KILN_ERROR_FORMAT,
                "`%s` must be a list of %s", key, channels == 1 ? "one number" : "three numbers");
-    for (int c = 0; c < channels; c++) {
+    for (int c = 0; c < 3; c++) {
         const json_t *item = json_array_get(list, count == 1 ? 0 : (size_t)c);
         values[c] = json_number_value(item);
         KN_REQUIRE(json_is_number(item) && fabs(values[c]) <= 1e9, KILN_ERROR_FORMAT,

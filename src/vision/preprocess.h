@@ -25,7 +25,7 @@ typedef struct kn_preprocess {
     double crop_pct; /* what the resize box was derived from, for kn_preprocess_adapt; or 0 */
     kn_crop_mode crop_mode;
     kn_interpolation interpolation;
-    double mean[3], std[3]; /* for each channel, of values from 0 to 1 */
+    double mean[3], std[3]; /* of values from 0 to 1; a lone number fills all three */
 } kn_preprocess;
 
 enum { KN_RGB, KN_GRAY, KN_BGR };

@@ -26,21 +26,21 @@ static kiln_status sort_settings(const char *const *settings, const char *values
     return KILN_OK;
 }
 
-/* strtod would take the decimal mark from the caller's locale. */
-static bool parse_numbers(const char *text, double numbers[3], size_t *count) {
+/* strtod would take the decimal mark from the caller's locale. `*count` is 0 for bad text. */
+static kiln_status parse_numbers(const char *text, double numbers[3], size_t *count) {
     kn_arena arena = {0};
     json_t *list = NULL;
     const char *bracketed = kn_arena_printf(&arena, "[%s]", text);
-    bool is_sound =
-        bracketed && kn_json_parse(&arena, bracketed, strlen(bracketed), &list) == KILN_OK;
-    *count = is_sound ? json_array_size(list) : 0;
-    is_sound = *count >= 1 && *count <= 3;
-    for (size_t i = 0; is_sound && i < *count; i++) {
+    kiln_status status =
+        bracketed ? kn_json_parse(&arena, bracketed, strlen(bracketed), &list) : KILN_ERROR_MEMORY;
+    *count = json_array_size(list) <= 3 ? json_array_size(list) : 0;
+    for (size_t i = 0; i < *count; i++) {
         numbers[i] = json_number_value(json_array_get(list, i));
-        is_sound = json_is_number(json_array_get(list, i)) && fabs(numbers[i]) <= 1e6;
+        if (!json_is_number(json_array_get(list, i)) || fabs(numbers[i]) > 1e6)
+            *count = 0;
     }
     kn_arena_free(&arena);
-    return is_sound;
+    return status == KILN_ERROR_MEMORY ? status : KILN_OK;
 }
 
 static kiln_status parse_box(const char *const values[KEYS], int key, int *height, int *width) {
@@ -78,11 +78,11 @@ static kiln_status parse_statistic(const char *const values[KEYS], int key, int 
     size_t count;
     if (!values[key])
         return KILN_OK;
-    KN_REQUIRE(parse_numbers(values[key], numbers, &count) &&
-                   (count == 1 || count == (size_t)channels),
-               KILN_ERROR_ARGUMENT, "--%s takes one number%s, not '%s'", keys[key],
+    KN_TRY(parse_numbers(values[key], numbers, &count));
+    KN_REQUIRE(count == 1 || count == (size_t)channels, KILN_ERROR_ARGUMENT,
+               "--%s takes one number%s, not '%s'", keys[key],
                channels == 3 ? " or three, as 0.485,0.456,0.406" : "", values[key]);
-    for (int c = 0; c < channels; c++) {
+    for (int c = 0; c < 3; c++) {
         statistic[c] = numbers[count == 1 ? 0 : c] / range;
         KN_REQUIRE(key == MEAN || statistic[c] >= 1e-9, KILN_ERROR_ARGUMENT,
                    "--std must be above 0");

@@ -146,7 +146,7 @@ static void nesting_and_sharing_are_bounded(void **state) {
     check_refused(repeated(ARRAY, wrap, 100000, ""), KILN_ERROR_UNSUPPORTED, "nested more than");
     check_refused(repeated(ARRAY, twice, 100, ""), KILN_ERROR_UNSUPPORTED, "too many names");
     check_refused(repeated("", "(", 100000, "N"), KILN_ERROR_FORMAT, "stops too early");
-    check_refused(repeated("Nr\xFF\xFF\xFF\xFF", "", 0, ""), KILN_ERROR_FORMAT, "out of order");
+    check_refused(repeated("Nr\xFF\xFF\xFF\xFF", "", 0, ""), KILN_ERROR_FORMAT, "no tensors");
 
     kn_file *file = repeated("N", twice, 100, ARRAY "\x86");
     assert_int_equal(count_tensors(file), 1);

@@ -5,7 +5,6 @@
 #include "base/util.h"
 #include "formats/weights/weights.h"
 #include "formats/wire/protobuf.h"
-#include "formats/wire/utf8.h"
 
 enum {
     LIST_ENTRY = KN_PB_BYTES(1),
@@ -220,8 +219,7 @@ kiln_status kn_ckpt_write(const kiln_dict *weights, kn_writer *writer) {
         const char *name = kiln_dict_name(weights, i);
         const kiln_tensor *tensor = kiln_dict_tensor(weights, i);
         size_t size = kn_type_bytes(&tensor->type);
-        KN_REQUIRE(kn_is_utf8(name), KILN_ERROR_UNSUPPORTED,
-                   "the name '%s' is not UTF-8; rename that tensor", name);
+        KN_TRY(kn_require_utf8(name));
         KN_REQUIRE(size, KILN_ERROR_UNSUPPORTED,
                    "tensor '%s': MindSpore does not store empty tensors; drop it, or write "
                    ".safetensors instead",

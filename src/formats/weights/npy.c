@@ -145,6 +145,9 @@ static kiln_status parse_header(kn_bytes bytes, layout *array, size_t *start) {
     size_t width = major == 1 ? 2 : 4;
     KN_REQUIRE(kn_bytes_hold(bytes, LENGTH_AT, width), KILN_ERROR_FORMAT, "%s", cut);
     size_t length = kn_little_endian(bytes.data + LENGTH_AT, width);
+    KN_REQUIRE(length <= KN_MAX_HEADER_BYTES, KILN_ERROR_FORMAT,
+               "the file is damaged: its header claims %zu bytes, and the limit is %d", length,
+               KN_MAX_HEADER_BYTES);
     KN_REQUIRE(kn_bytes_hold(bytes, LENGTH_AT + width, length), KILN_ERROR_FORMAT, "%s", cut);
     *start = LENGTH_AT + width + length;
     return parse_literal((kn_bytes){bytes.data + LENGTH_AT + width, length}, array);

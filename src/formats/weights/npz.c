@@ -42,6 +42,7 @@ static kiln_status write_arrays(const kiln_dict *weights, kn_arena *arena, kn_zi
         const char *name = kiln_dict_name(weights, i);
         const kiln_tensor *tensor = kiln_dict_tensor(weights, i);
         kn_npy_header header;
+        KN_TRY(kn_require_utf8(name));
         KN_TRY_IN(kn_npy_make_header(&tensor->type, &header), "tensor '%s'", name);
         const char *entry = kn_arena_printf(arena, "%s" SUFFIX, name);
         if (!entry)

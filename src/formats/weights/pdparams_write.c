@@ -4,7 +4,6 @@
 #include "formats/weights/npy.h"
 #include "formats/weights/weights.h"
 #include "formats/wire/pickle.h"
-#include "formats/wire/utf8.h"
 
 static void put_op(kn_writer *writer, uint8_t code, uint64_t operand, size_t width) {
     kn_writer_write(writer, &code, 1);
@@ -98,8 +97,7 @@ kiln_status kn_pdparams_write(const kiln_dict *weights, kn_writer *writer) {
         const char *name = kiln_dict_name(weights, i);
         const kiln_tensor *tensor = kiln_dict_tensor(weights, i);
         kiln_dtype dtype = tensor->type.dtype;
-        KN_REQUIRE(kn_is_utf8(name), KILN_ERROR_UNSUPPORTED,
-                   "the name '%s' is not UTF-8; rename that tensor", name);
+        KN_TRY(kn_require_utf8(name));
         KN_REQUIRE(!kn_bytes_end_with((kn_bytes){(const uint8_t *)name, strlen(name)}, "@@"),
                    KILN_ERROR_UNSUPPORTED,
                    "Paddle keeps names such as '%s' for its own tables; rename that tensor", name);

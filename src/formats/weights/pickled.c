@@ -31,8 +31,9 @@ static const char pass_over;
 
 static kiln_status spend(walker *self, uint64_t steps) {
     KN_REQUIRE(steps <= self->steps_left, KILN_ERROR_UNSUPPORTED,
-               "its containers are shared so often that the tensors have too many names; save the "
-               "state dict alone");
+               "its containers are shared so often that the tensors have too many names: the limit "
+               "is %d bytes of names for each pickle opcode, and %d MiB; save the state dict alone",
+               STEPS_PER_OPCODE, FREE_STEPS >> 20);
     self->steps_left -= steps;
     return KILN_OK;
 }
@@ -48,8 +49,10 @@ static kiln_status append_name(walker *self, const trail *at) {
                    "the file is damaged: a tensor's name has a zero byte in it");
         kn_buffer_append(&self->name, at->key->bytes.data, at->key->bytes.size);
     } else {
+        size_t before = self->name.size;
         kn_buffer_printf(&self->name, "%" PRId64,
                          kn_py_is(at->key, KN_PY_INT) ? at->key->integer : (int64_t)at->index);
+        KN_TRY(spend(self, self->name.size - before));
     }
     return spend(self, 1);
 }
@@ -176,9 +179,11 @@ kiln_status kn_pickled_flatten(kn_pickled *self, const kn_pickle *pickle, kiln_d
 }
 
 kiln_status kn_pickled_charge(kn_pickled *self, uint64_t size) {
-    KN_REQUIRE(size <= self->copy_allowance, KILN_ERROR_UNSUPPORTED,
-               "the tensors repeat their stored elements too often; make them contiguous before "
-               "saving");
+    KN_REQUIRE(
+        size <= self->copy_allowance, KILN_ERROR_UNSUPPORTED,
+        "the tensors repeat their stored elements too often: the limit on copies is %d times "
+        "the file's size and %d MiB; make them contiguous before saving",
+        KN_COPIES_PER_BYTE, KN_FREE_COPY_BYTES >> 20);
     self->copy_allowance -= size;
     return KILN_OK;
 }

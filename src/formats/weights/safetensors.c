@@ -114,10 +114,11 @@ static kiln_status parse_header(const kn_file *file, kn_arena *arena, json_t **h
                size, KN_MAX_HEADER_BYTES);
     KN_REQUIRE(kn_bytes_hold(kn_file_bytes(file), LENGTH_SIZE, size), KILN_ERROR_FORMAT,
                "the file is truncated: it ends inside its header; copy or download it again");
-    KN_TRY_IN(kn_json_parse(arena, file->data + LENGTH_SIZE, size, header),
-              "the safetensors header is damaged");
     *start = LENGTH_SIZE + size;
-    return KILN_OK;
+    kiln_status status = kn_json_parse(arena, file->data + LENGTH_SIZE, size, header);
+    if (status == KILN_ERROR_FORMAT)
+        kn_error_prepend("the safetensors header is damaged");
+    return status;
 }
 
 static kiln_status read_tensors(kn_file *file, kn_arena *arena, kiln_dict *weights) {
@@ -163,12 +164,8 @@ enum { WIDEST = 8 };
 static json_t *describe(const kn_type *type, uint64_t begin) {
     uint64_t end = begin + kn_type_bytes(type);
     json_t *shape = json_array();
-    for (int i = 0; i < type->rank; i++) {
-        if (json_array_append_new(shape, json_integer(type->dims[i])) != 0) {
-            json_decref(shape);
-            return NULL;
-        }
-    }
+    for (int i = 0; i < type->rank; i++)
+        kn_json_append(&shape, json_integer(type->dims[i]));
     return json_pack("{s:s, s:o, s:[I,I]}", "dtype", dtype_names[type->dtype], "shape", shape,
                      "data_offsets", (json_int_t)begin, (json_int_t)end);
 }
@@ -183,10 +180,9 @@ static kiln_status fill_header(const kiln_dict *weights, json_t *header) {
                 continue;
             KN_REQUIRE(strcmp(name, METADATA_KEY) != 0, KILN_ERROR_UNSUPPORTED,
                        "safetensors reserves the name '" METADATA_KEY "'; rename that tensor");
-            json_t *description = describe(type, begin);
-            KN_REQUIRE(description, KILN_ERROR_MEMORY, "out of memory");
-            KN_REQUIRE(json_object_set_new(header, name, description) == 0, KILN_ERROR_UNSUPPORTED,
-                       "the name '%s' is not UTF-8; rename that tensor", name);
+            KN_TRY(kn_require_utf8(name));
+            KN_REQUIRE(json_object_set_new(header, name, describe(type, begin)) == 0,
+                       KILN_ERROR_MEMORY, "out of memory");
             begin += kn_type_bytes(type);
         }
     }

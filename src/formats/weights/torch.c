@@ -62,7 +62,7 @@ static kiln_status extract(archive *self, const char *name, kiln_tensor **conten
     KN_REQUIRE(entry, KILN_ERROR_FORMAT, "the file is damaged: the archive lacks '%s'", name);
     KN_TRY_IN(kn_zip_extract(self->source->file, entry, contents), "entry '%s'", entry->name);
     if (entry->size > entry->packed.size)
-        self->source->copy_allowance += (entry->size - entry->packed.size) * KN_COPIES_PER_BYTE;
+        self->source->copy_allowance += entry->size - entry->packed.size;
     return kn_tensor_give(self->source->arena, *contents);
 }
 
@@ -92,6 +92,13 @@ static kiln_status read_zip(kn_pickled *source, kiln_dict *weights) {
         KN_TRY(extract(&self, "byteorder", &contents));
         big_endian = kn_bytes_equal(bytes_of(contents), "big");
     }
+    const kn_zip_entry *pickled = kn_map_get(&self.entries, "data.pkl");
+    KN_REQUIRE(!pickled || pickled->size <= (uint64_t)source->file->size * KN_PICKLE_PER_BYTE +
+                                                KN_FREE_PICKLE_BYTES,
+               KILN_ERROR_UNSUPPORTED,
+               "its pickle unpacks to more than the limit of %d times the archive's size and %d "
+               "MiB; use the file as torch.save wrote it, without compression",
+               KN_PICKLE_PER_BYTE, KN_FREE_PICKLE_BYTES >> 20);
     KN_TRY(extract(&self, "data.pkl", &contents));
     kn_bytes input = bytes_of(contents);
     kn_pickle pickle;

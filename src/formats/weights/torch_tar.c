@@ -70,7 +70,8 @@ static kiln_status read_tensor(kn_pickled *self, kn_bytes *input, kn_map *tensor
     KN_TRY(take_object(self, input, &record));
     KN_TRY(take_sizes(input, &view.rank, 1, 4));
     KN_REQUIRE(view.rank <= KN_MAX_RANK, KILN_ERROR_UNSUPPORTED,
-               "a tensor has more than %d dimensions", KN_MAX_RANK);
+               "a tensor has %lld dimensions, and the limit is %d", (long long)view.rank,
+               KN_MAX_RANK);
     KN_TRY(take_sizes(input, view.dims, view.rank, 8));
     KN_TRY(take_sizes(input, view.strides, view.rank, 8));
     KN_TRY(take_sizes(input, &view.offset, 1, 8));

@@ -2,6 +2,7 @@
 #ifndef KN_FORMATS_WEIGHTS_WEIGHTS_H
 #define KN_FORMATS_WEIGHTS_WEIGHTS_H
 
+#include "base/text.h"
 #include "tensor/tensor.h"
 
 kiln_status kn_safetensors_read(kn_file *file, kiln_dict *weights);
@@ -26,6 +27,16 @@ static inline kiln_status kn_dict_give(kiln_dict *dict, const char *name, kiln_t
     kiln_status status = kiln_dict_add(dict, name, tensor);
     kiln_tensor_release(tensor);
     return status;
+}
+
+/* For writers: Python, which loads all these files, fails on a name that is not strict UTF-8. */
+static inline kiln_status kn_require_utf8(const char *name) {
+    for (size_t at = 0, length; name[at]; at += length) {
+        length = kn_utf8_decode(name + at, &(uint32_t){0});
+        KN_REQUIRE(length, KILN_ERROR_UNSUPPORTED, "the name '%s' is not UTF-8; rename that tensor",
+                   name);
+    }
+    return KILN_OK;
 }
 
 #endif

@@ -1,14 +1,18 @@
 /* The pickle reader's second half: the stack machine. It never recurses. */
+#include <inttypes.h>
+
+#include "base/map.h"
 #include "formats/wire/pickle_scan.h"
 
 enum { HIGHEST_PROTOCOL = 5 };
-/* Picklers number the memo in order, but an optimiser may leave gaps. */
-enum { MEMO_SLACK = 1 << 16 };
 
 typedef struct machine {
     kn_arena *arena;
     kn_pickle *pickle;
     kn_py_list stack, memo;
+    /* Picklers number the memo in order, but an optimiser may leave gaps. An index beyond the count
+     * of opcodes so far is kept here, by its digits, so that a gap costs nothing. */
+    kn_map far_memo;
     KN_VECTOR(size_t) marks; /* heights of the stack; nothing below the last can be taken */
 } machine;
 
@@ -138,8 +142,10 @@ static kiln_status build(machine *self) {
 static kiln_status remember(machine *self, uint64_t index) {
     kn_py *top;
     KN_TRY(peek(self, &top));
-    KN_REQUIRE_PICKLE(index <= self->pickle->opcode_count + MEMO_SLACK,
-                      "numbers a value out of order");
+    if (index > self->pickle->opcode_count) {
+        const char *key = kn_arena_printf(self->arena, "%" PRIu64, index);
+        return key ? kn_map_put(&self->far_memo, self->arena, key, top) : KILN_ERROR_MEMORY;
+    }
     while (self->memo.count <= index)
         KN_TRY(KN_PUSH(self->arena, &self->memo, NULL));
     self->memo.items[index] = top;
@@ -147,9 +153,14 @@ static kiln_status remember(machine *self, uint64_t index) {
 }
 
 static kiln_status recall(machine *self, uint64_t index) {
-    KN_REQUIRE_PICKLE(index < self->memo.count && self->memo.items[index],
-                      "refers to a value that it never made");
-    return KN_PUSH(self->arena, &self->stack, self->memo.items[index]);
+    kn_py *object = index < self->memo.count ? self->memo.items[index] : NULL;
+    if (!object) {
+        char key[24];
+        (void)snprintf(key, sizeof key, "%" PRIu64, index);
+        object = kn_map_get(&self->far_memo, key);
+    }
+    KN_REQUIRE_PICKLE(object, "refers to a value that it never made");
+    return KN_PUSH(self->arena, &self->stack, object);
 }
 
 static kiln_status step(machine *self, const kn_pickle_op *op) {

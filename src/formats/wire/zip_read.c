@@ -147,6 +147,7 @@ static kiln_status read_entry(kn_bytes bytes, kn_bytes *directory, kn_arena *are
 kiln_status kn_zip_list(const kn_file *file, kn_arena *arena, kn_zip_entries *entries) {
     kn_bytes bytes = kn_file_bytes(file), directory;
     uint64_t count, packed_total = 0;
+    uint64_t room = (uint64_t)bytes.size * KN_INFLATED_PER_BYTE + KN_FREE_INFLATED_BYTES;
     *entries = (kn_zip_entries){0};
     KN_TRY(find_directory(bytes, &directory, &count));
     while (directory.size) {
@@ -155,6 +156,11 @@ kiln_status kn_zip_list(const kn_file *file, kn_arena *arena, kn_zip_entries *en
         /* Entries that share bytes would let a small file cost any amount of time and memory. */
         packed_total += entry.packed.size;
         REQUIRE_SOUND(packed_total <= bytes.size, "its entries overlap");
+        KN_REQUIRE(entry.size <= room, KILN_ERROR_UNSUPPORTED,
+                   "the archive declares more than the limit of %d times its size and %d MiB when "
+                   "unpacked; save it without compression",
+                   KN_INFLATED_PER_BYTE, KN_FREE_INFLATED_BYTES >> 20);
+        room -= entry.size;
         KN_TRY(KN_PUSH(arena, entries, entry));
     }
     REQUIRE_SOUND(entries->count == count, "its directory has the wrong number of entries");
@@ -182,7 +188,8 @@ static kiln_status inflate_into(kn_bytes packed, uint8_t *target, size_t size) {
     }
     bool whole = result == Z_STREAM_END && stream.total_out == size;
     (void)inflateEnd(&stream);
-    KN_REQUIRE(result != Z_MEM_ERROR, KILN_ERROR_MEMORY, "out of memory");
+    if (result == Z_MEM_ERROR) /* kn_alloc has left the message */
+        return KILN_ERROR_MEMORY;
     REQUIRE_SOUND(whole, "the compressed data is invalid");
     return KILN_OK;
 }
