@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/backup.h"
 #include "base/memory.h"
 
 static kiln_status map_descriptor(int descriptor, kn_file *file) {
@@ -21,7 +22,8 @@ static kiln_status map_descriptor(int descriptor, kn_file *file) {
     if (info.st_size == 0)
         return KILN_OK;
     void *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    KN_REQUIRE(data != MAP_FAILED, KILN_ERROR_IO, "cannot map %s: %s", file->path, strerror(errno));
+    kiln_status failure = errno == ENOMEM ? KILN_ERROR_MEMORY : KILN_ERROR_IO;
+    KN_REQUIRE(data != MAP_FAILED, failure, "cannot map %s: %s", file->path, strerror(errno));
     file->data = data;
     file->size = (size_t)info.st_size;
     return KILN_OK;
@@ -32,7 +34,12 @@ static kiln_status map_path(const char *path, kn_file *file) {
     if (!file->path)
         return KILN_ERROR_MEMORY;
     /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    const int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK;
+    int descriptor = open(path, flags);
+    if (descriptor < 0 && errno == ENOENT) {
+        kn_backup_recover(path);
+        descriptor = open(path, flags);
+    }
     KN_REQUIRE(descriptor >= 0, KILN_ERROR_IO, "cannot open %s: %s", path, strerror(errno));
     kiln_status status = map_descriptor(descriptor, file);
     close(descriptor);
@@ -86,10 +93,6 @@ static bool stays_below(const char *name) {
     return *name && *name != '/';
 }
 
-static int folder_length(const char *path) {
-    return (int)(kn_path_name(path) - path);
-}
-
 /* Both are free of links. */
 static bool is_inside(const char *path, const char *folder, size_t length) {
     length -= length && folder[length - 1] == '/';
@@ -99,9 +102,10 @@ static bool is_inside(const char *path, const char *folder, size_t length) {
 static kiln_status map_beside(const kn_file *model, const char *name, kn_arena *arena,
                               kn_file **file) {
     char *real_folder = kn_arena_alloc(arena, 3, PATH_MAX);
-    const char *folder = kn_arena_printf(arena, "%.*s.", folder_length(model->path), model->path);
+    const char *folder =
+        kn_arena_printf(arena, "%.*s.", kn_path_folder_length(model->path), model->path);
     const char *path =
-        kn_arena_printf(arena, "%.*s%s", folder_length(model->path), model->path, name);
+        kn_arena_printf(arena, "%.*s%s", kn_path_folder_length(model->path), model->path, name);
     if (!real_folder || !folder || !path)
         return KILN_ERROR_MEMORY;
     char *real_model = real_folder + PATH_MAX, *real = real_model + PATH_MAX;
@@ -110,7 +114,7 @@ static kiln_status map_beside(const kn_file *model, const char *name, kn_arena *
     if (!realpath(path, real)) { /* the model may be a lone link to where both files lie */
         int error = errno;
         const char *other =
-            kn_arena_printf(arena, "%.*s%s", folder_length(real_model), real_model, name);
+            kn_arena_printf(arena, "%.*s%s", kn_path_folder_length(real_model), real_model, name);
         if (!other)
             return KILN_ERROR_MEMORY;
         KN_REQUIRE(realpath(other, real), KILN_ERROR_IO,
@@ -119,9 +123,11 @@ static kiln_status map_beside(const kn_file *model, const char *name, kn_arena *
         path = other;
     }
     KN_REQUIRE(is_inside(real, real_folder, strlen(real_folder)) ||
-                   is_inside(real, real_model, (size_t)folder_length(real_model)),
+                   is_inside(real, real_model, (size_t)kn_path_folder_length(real_model)),
                KILN_ERROR_FORMAT,
                "%s is a link that leaves the model's folder; put the file itself there", path);
+    if (model->sides)
+        KN_TRY(KN_NOTE(model->sides, "%s", path));
     return kn_file_map(path, file);
 }
 
@@ -139,6 +145,10 @@ kiln_status kn_file_map_beside(const kn_file *model, const char *name, kn_file *
     kiln_status status = map_beside(model, name, &arena, file);
     kn_arena_free(&arena);
     return status;
+}
+
+int kn_path_folder_length(const char *path) {
+    return (int)(kn_path_name(path) - path);
 }
 
 const char *kn_path_name(const char *path) {

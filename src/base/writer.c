@@ -1,5 +1,4 @@
-/* The writing half of file.h. Every temporary file, a side file's too, lies directly in the main
- * file's folder, which is where the command sweeps when it is interrupted. */
+/* The writing half of file.h. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -7,44 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/buffer.h"
-#include "base/file.h"
+#include "base/backup.h"
 #include "base/memory.h"
-
-static kiln_status write_failure(const kn_writer *writer, int error) {
-    return kn_fail(KILN_ERROR_IO, "cannot write %s: %s", writer->path, strerror(error));
-}
-
-/* The path of `name` in the folder of `path`. */
-static kiln_status sibling(const char *path, const char *name, char **result) {
-    kn_buffer text = {0};
-    kn_buffer_printf(&text, "%.*s%s", (int)(kn_path_name(path) - path), path, name);
-    kiln_status status = kn_buffer_status(&text);
-    if (status != KILN_OK)
-        kn_buffer_free(&text);
-    *result = text.data;
-    return status;
-}
-
-/* The name leaves out the destination's, which may already be as long as a name can be. */
-static kiln_status create_temporary(const kn_writer *main_file, const char *extension, char **path,
-                                    int *descriptor) {
-    static atomic_uint serial;
-    for (;;) {
-        char name[64];
-        (void)snprintf(name, sizeof name, ".netkiln-%d-%u.%s", (int)getpid(),
-                       atomic_fetch_add(&serial, 1), extension);
-        KN_TRY(sibling(main_file->path, name, path));
-        *descriptor = open(*path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-        if (*descriptor >= 0)
-            return KILN_OK;
-        int error = errno;
-        kn_free(*path);
-        *path = NULL;
-        if (error != EEXIST)
-            return write_failure(main_file, error);
-    }
-}
+#include "base/temporary.h"
 
 /* `*mode` is the old file's, or -1 if there is none. */
 static kiln_status check_destination(const char *path, int *mode) {
@@ -56,30 +20,25 @@ static kiln_status check_destination(const char *path, int *mode) {
     return KILN_OK;
 }
 
-/* A private file stays private. Some file systems have no modes. */
-static void keep_mode(const kn_writer *writer, int mode) {
-    if (mode >= 0)
-        (void)fchmod(fileno(writer->stream), (mode_t)mode);
-}
-
 static kiln_status open_stream(kn_writer *writer, const kn_writer *main_file) {
-    int mode, main_mode, descriptor;
+    int mode, main_mode;
     KN_TRY(check_destination(writer->path, &mode));
     KN_TRY(check_destination(main_file->path, &main_mode));
-    KN_TRY(create_temporary(main_file, "tmp", &writer->temporary_path, &descriptor));
-    writer->stream = fdopen(descriptor, "wb");
-    if (!writer->stream) {
-        int error = errno;
-        close(descriptor);
-        return write_failure(writer, error);
-    }
-    keep_mode(writer, mode >= 0 ? mode : main_mode);
+    KN_TRY(kn_temporary_create(writer, main_file->path));
+    mode = mode >= 0 ? mode : main_mode;
+    if (mode >= 0) /* A private file stays private. Some file systems have no modes. */
+        (void)fchmod(fileno(writer->stream), (mode_t)mode);
     return KILN_OK;
 }
 
 kiln_status kn_writer_open(kn_writer *writer, const char *path) {
     *writer = (kn_writer){.path = kn_strdup(path)};
-    return writer->path ? open_stream(writer, writer) : KILN_ERROR_MEMORY;
+    if (!writer->path)
+        return KILN_ERROR_MEMORY;
+    kn_backup_recover(path);
+    KN_TRY(open_stream(writer, writer));
+    kn_temporary_sweep(writer);
+    return KILN_OK;
 }
 
 kiln_status kn_writer_add_side(kn_writer *writer, const char *name, kn_writer **side) {
@@ -89,25 +48,18 @@ kiln_status kn_writer_add_side(kn_writer *writer, const char *name, kn_writer **
     *side = last->next = kn_alloc(1, sizeof **side);
     if (!*side)
         return KILN_ERROR_MEMORY;
-    KN_TRY(sibling(writer->path, name, &(*side)->path));
-    (*side)->name = (*side)->path + strlen((*side)->path) - strlen(name);
+    size_t folder = (size_t)kn_path_folder_length(writer->path), size = strlen(name) + 1;
+    char *path = (*side)->path = kn_alloc(folder + size, 1);
+    if (!path)
+        return KILN_ERROR_MEMORY;
+    memcpy(path, writer->path, folder);
+    (*side)->name = memcpy(path + folder, name, size);
     return open_stream(*side, writer);
-}
-
-kiln_status kn_writer_rename(kn_writer *writer, const char *name) {
-    char *path;
-    int mode;
-    KN_TRY(sibling(writer->path, name, &path));
-    kn_free(writer->path);
-    writer->path = path;
-    KN_TRY(check_destination(path, &mode));
-    keep_mode(writer, mode);
-    return KILN_OK;
 }
 
 void kn_writer_write(kn_writer *writer, const void *data, size_t size) {
     if (!writer->error && size && fwrite(data, 1, size, writer->stream) != size)
-        writer->error = errno;
+        writer->error = errno ? errno : EIO;
     writer->size += size;
 }
 
@@ -116,7 +68,7 @@ kiln_status kn_writer_flush(kn_writer *writer) {
         if (!file->error && fflush(file->stream) != 0)
             file->error = errno;
         if (file->error)
-            return write_failure(file, file->error);
+            return kn_write_failure(file, file->error);
 #ifdef SYNC_FILE_RANGE_WRITE
         /* Only a head start: the disk works while the caller checks the file. */
         (void)sync_file_range(fileno(file->stream), 0, 0, SYNC_FILE_RANGE_WRITE);
@@ -152,79 +104,82 @@ static kiln_status put_in_place(kn_writer *file) {
         *slash = '/';
     }
     if (rename(file->temporary_path, file->path) != 0)
-        return write_failure(file, errno);
+        return kn_write_failure(file, errno);
     kn_free(file->temporary_path);
     file->temporary_path = NULL;
     return KILN_OK;
 }
 
-static kiln_status set_aside(kn_writer *file, const kn_writer *main_file) {
-    int descriptor;
-    KN_TRY(create_temporary(main_file, "old", &file->replaced_path, &descriptor));
-    close(descriptor);
-    if (rename(file->path, file->replaced_path) == 0)
-        return KILN_OK;
-    int error = errno;
-    unlink(file->replaced_path);
-    kn_free(file->replaced_path);
-    file->replaced_path = NULL;
-    return error == ENOENT ? KILN_OK : write_failure(file, error);
+/* Undoes put_in_place for side files, last one first. */
+static void withdraw(kn_writer *side) {
+    if (!side)
+        return;
+    withdraw(side->next);
+    if (!side->temporary_path)
+        unlink(side->path);
+    char *slash = folder_end(side);
+    if (slash && side->made_folder) {
+        *slash = '\0';
+        rmdir(side->path);
+        *slash = '/';
+    }
 }
 
-/* The old main file is the first to go, and the new one the last to come. */
-static kiln_status exchange(kn_writer *writer) {
-    for (kn_writer *file = writer; file; file = file->next)
-        KN_TRY(set_aside(file, writer));
+static bool replaces_side_files(const kn_writer *writer) {
+    struct stat info;
+    for (const kn_writer *side = writer->next; side; side = side->next)
+        if (lstat(side->path, &info) == 0)
+            return true;
+    return false;
+}
+
+static kiln_status exchange(kn_writer *writer, const kn_backup *backup) {
+    for (kn_writer *file = replaces_side_files(writer) ? writer : NULL; file; file = file->next) {
+        int error = kn_backup_take(backup, file->name ? file->name : backup->main_name);
+        if (error)
+            return kn_write_failure(file, error);
+    }
     for (kn_writer *side = writer->next; side; side = side->next)
         KN_TRY(put_in_place(side));
     return put_in_place(writer);
 }
 
-/* Undoes `exchange`, last file first. */
-static void restore(kn_writer *file) {
-    if (file->next)
-        restore(file->next);
-    if (!file->temporary_path)
-        unlink(file->path);
-    if (file->replaced_path && rename(file->replaced_path, file->path) != 0)
-        kn_error_append("; the old %s is now %s", file->path, file->replaced_path);
-    char *slash = folder_end(file);
-    if (slash && file->made_folder) {
-        *slash = '\0';
-        rmdir(file->path);
-        *slash = '/';
-    }
+static kiln_status publish(kn_writer *writer) {
+    for (kn_writer *file = writer; file; file = file->next)
+        KN_TRY(kn_temporary_name(file, writer->path));
+    if (!writer->next)
+        return put_in_place(writer);
+    kn_backup backup;
+    int error = kn_backup_begin(&backup, writer->path);
+    if (error)
+        return kn_write_failure(writer, error);
+    kiln_status status = exchange(writer, &backup);
+    if (status != KILN_OK)
+        withdraw(writer->next);
+    if (kn_backup_end(&backup) != 0 && status != KILN_OK)
+        kn_error_append("; the old files are in %s", backup.path);
+    return status;
 }
 
 kiln_status kn_writer_commit(kn_writer *writer) {
-    bool is_alone = !writer->next;
     KN_TRY(kn_writer_flush(writer));
     for (const kn_writer *file = writer; file; file = file->next)
         if (fsync(fileno(file->stream)) != 0)
-            return write_failure(file, errno);
-    if (is_alone)
-        return put_in_place(writer);
-
-    sigset_t all, before; /* Ctrl-C waits until the set is whole again */
+            return kn_write_failure(file, errno);
+    sigset_t all, before; /* Ctrl-C waits until every file is in place */
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
-    kiln_status status = exchange(writer);
-    if (status != KILN_OK)
-        restore(writer);
-    for (const kn_writer *file = writer; file && status == KILN_OK; file = file->next)
-        if (file->replaced_path)
-            unlink(file->replaced_path);
+    kiln_status status = publish(writer);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return status;
 }
 
 static void close_file(kn_writer *file) {
-    if (file->stream)
-        (void)fclose(file->stream); /* either synced already, or about to be removed */
-    if (file->temporary_path)
+    if (file->temporary_path && !file->is_nameless)
         unlink(file->temporary_path);
+    if (file->stream)
+        (void)fclose(file->stream); /* either synced already, or removed */
     kn_free(file->temporary_path);
-    kn_free(file->replaced_path);
     kn_free(file->path);
     kn_arena_free(&file->notes.arena);
 }

@@ -6,6 +6,7 @@
 #include "formats/formats.h"
 #include "graph/control.h"
 #include "model/describe.h"
+#include "model/export_check.h"
 #include "model/open.h"
 #include "model/ranges.h"
 #include "model/unwrap.h"
@@ -142,6 +143,7 @@ static kiln_status write_and_check(transaction *self) {
     const kiln_dict *weights = NULL;
     if (self->format->write_graph) {
         KN_TRY(write_graph(self));
+        KN_TRY(kn_sources_protect(&self->model->sources, &self->arena, &self->writer));
     } else {
         KN_TRY(kn_model_weights(self->model, &self->arena, &weights));
         self->tensor_count = kiln_dict_count(weights);
@@ -200,15 +202,6 @@ static json_t *fp16_json(const transaction *self) {
                      kept);
 }
 
-static json_t *states_json(const kn_graph *graph) {
-    json_t *list = json_array();
-    for (size_t i = 0; graph && i < graph->states.count; i++) {
-        const kn_value *state = graph->inputs.items[kn_graph_plain_inputs(graph) + i];
-        kn_json_append(&list, kn_describe_tensor(state->name, &state->type, NULL));
-    }
-    return list;
-}
-
 static void append_notes(json_t **list, const kn_notes *notes) {
     for (size_t i = 0; i < notes->lines.count; i++)
         kn_json_append(list, kn_json_text(notes->lines.items[i]));
@@ -238,7 +231,7 @@ static json_t *report_json(const transaction *self) {
                 self->written.opset ? json_integer(self->written.opset) : json_null());
     kn_json_set(&root, "inputs", kn_describe_inputs(graph));
     kn_json_set(&root, "outputs", kn_describe_outputs(graph));
-    kn_json_set(&root, "states", states_json(graph));
+    kn_json_set(&root, "states", kn_describe_states(graph));
     kn_json_set(&root, "fp16", fp16_json(self));
     kn_json_set(&root, "node_count", json_integer((json_int_t)self->node_count));
     kn_json_set(&root, "tensor_count", json_integer((json_int_t)self->tensor_count));
@@ -255,24 +248,6 @@ static json_t *report_json(const transaction *self) {
     return root;
 }
 
-static kiln_status check_options(const transaction *self, const char *path) {
-    const kiln_export_options *options = &self->options;
-    const char *for_graphs = options->expect   ? "--expect"
-                             : options->opset  ? "--opset"
-                             : options->fp16   ? "--fp16"
-                             : options->sample ? "--sample"
-                                               : NULL;
-    KN_REQUIRE(!options->expect || !options->skip_verify, KILN_ERROR_ARGUMENT,
-               "--expect is part of the check, so it cannot go with --no-verify");
-    KN_REQUIRE(!options->sample || !options->skip_verify || options->fp16, KILN_ERROR_ARGUMENT,
-               "--sample is for the check and for --fp16, so it does nothing with --no-verify");
-    KN_REQUIRE(self->format->write_graph || !for_graphs, KILN_ERROR_ARGUMENT,
-               "%s would hold weights alone, so %s does not apply", path, for_graphs);
-    KN_REQUIRE(!options->opset || self->format == &kn_onnx_format, KILN_ERROR_ARGUMENT,
-               "%s would be %s, so --opset does not apply", path, self->format->description);
-    return KILN_OK;
-}
-
 static kiln_status prepare_verifier(transaction *self) {
     const kiln_export_options *options = &self->options;
     const kn_graph *source = self->model->graph;
@@ -286,8 +261,7 @@ static kiln_status prepare_verifier(transaction *self) {
 }
 
 static kiln_status transact(transaction *self, const char *path, char **report) {
-    KN_TRY(kn_format_for_path(path, &self->format));
-    KN_TRY(check_options(self, path));
+    KN_TRY(kn_export_format(path, &self->options, &self->format));
     KN_TRY(prepare_verifier(self));
     KN_TRY(kn_writer_open(&self->writer, path));
     KN_TRY(write_and_check(self));

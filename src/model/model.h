@@ -4,6 +4,7 @@
 
 #include "base/notes.h"
 #include "graph/graph.h"
+#include "model/sources.h"
 #include "netkiln/net.h"
 
 /* Metadata that exported files carry, beside KN_PREPROCESS_KEY. */
@@ -15,6 +16,7 @@ struct kiln_model {
     kn_graph *graph;
     kiln_dict *weights; /* those that layers took, by their names; NULL for a model file */
     kn_notes notes;
+    kn_sources sources;
     kiln_port *inputs, *outputs;
     KN_VECTOR(const char *) labels;
 };
@@ -30,9 +32,10 @@ bool kn_model_is_seeded(const kiln_model *model);
 /* The layers' weights, or a model file's constants. They are the model's or the arena's. */
 kiln_status kn_model_weights(const kiln_model *model, kn_arena *arena, const kiln_dict **weights);
 
-/* Applies the options `shapes` and `batch` to a model that is not yet sealed. `file` is the
- * model file that the graph was read from, or NULL. */
-kiln_status kn_model_reshape(kiln_model *model, kn_file *file, const kiln_open_options *options);
+/* Gives an empty model the graph of a model file, at the options' `shapes` and `batch`. */
+kiln_status kn_model_read(kiln_model *model, kn_file *file, const kiln_open_options *options);
+/* Applies those two options to a model that has a graph and is not yet sealed. */
+kiln_status kn_model_reshape(kiln_model *model, const kiln_open_options *options);
 /* And likewise `preprocessing` and `labels`. */
 kiln_status kn_model_annotate(kiln_model *model, const kiln_open_options *options);
 

@@ -39,9 +39,18 @@ static kiln_status open_model_file(kn_opening *opening) {
                "%s is %s, which holds its own graph; --arch and --set are for checkpoints",
                opening->path, opening->format->description);
     KN_TRY(refuse_edits(opening));
-    KN_TRY(kn_read_graph(opening->file, &opening->model->graph));
-    for (size_t i = 0; i < opening->file->notes.lines.count; i++)
-        KN_TRY(KN_NOTE(&opening->model->notes, "%s", opening->file->notes.lines.items[i]));
+    kiln_model *model = opening->model;
+    kn_file *file = opening->file;
+    kn_notes sides = {0};
+    file->sides = &sides;
+    kiln_status status = kn_model_read(model, file, options);
+    file->sides = NULL;
+    if (status == KILN_OK)
+        status = kn_sources_record(&model->sources, &model->arena, file->path, &sides);
+    kn_arena_free(&sides.arena);
+    KN_TRY(status);
+    for (size_t i = 0; i < file->notes.lines.count; i++)
+        KN_TRY(KN_NOTE(&model->notes, "%s", file->notes.lines.items[i]));
     return KILN_OK;
 }
 
@@ -71,8 +80,8 @@ kiln_status kn_open(kn_opening *opening, const char *source, const kiln_open_opt
     } else {
         KN_TRY(open_file(opening));
     }
-    kn_file *model_file = opening->format && opening->format->read_graph ? opening->file : NULL;
-    KN_TRY_IN(kn_model_reshape(opening->model, model_file, &opening->options), "%s", source);
+    if (opening->match.design.family)
+        KN_TRY_IN(kn_model_reshape(opening->model, &opening->options), "%s", source);
     KN_TRY(kn_model_annotate(opening->model, &opening->options));
     return kn_model_seal(opening->model);
 }

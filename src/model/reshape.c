@@ -9,38 +9,39 @@
 #include "passes/passes.h"
 #include "vision/preprocess.h"
 
+#define REFUSAL "the model does not accept the shape that was asked for"
+
 typedef struct request {
-    const kn_graph *graph;
-    kn_file *file;
     kn_arena arena;
-    kn_symbols symbols; /* the graph's, in the same places, then the user's */
+    const kn_declared *inputs; /* as the model has them */
+    size_t count;
+    kn_symbols symbols; /* the model's, in the same places, then the user's */
     kn_type *types;
     bool *is_given;
 } request;
 
-static kiln_status find_input(const kn_graph *graph, const char *shape, const char *equals,
+static kiln_status find_input(const request *self, const char *shape, const char *equals,
                               size_t *index) {
     size_t length = equals ? (size_t)(equals - shape) : 0;
-    for (*index = 0; *index < kn_graph_plain_inputs(graph); ++*index) {
-        const char *name = graph->inputs.items[*index]->name;
-        if (equals ? strlen(name) == length && memcmp(name, shape, length) == 0
-                   : kn_graph_plain_inputs(graph) == 1)
+    for (*index = 0; *index < self->count; ++*index) {
+        const char *name = self->inputs[*index].name;
+        if (equals ? strlen(name) == length && memcmp(name, shape, length) == 0 : self->count == 1)
             return KILN_OK;
     }
     if (equals)
         kn_error_set("the model has no input '%.*s'", (int)length, shape);
     else
         kn_error_set("shape '%s' must name its input, as in NAME=%s", shape, shape);
-    for (size_t i = 0; i < kn_graph_plain_inputs(graph); i++)
-        kn_error_append("%s%s", i ? ", " : "; the inputs are ", graph->inputs.items[i]->name);
+    for (size_t i = 0; i < self->count; i++)
+        kn_error_append("%s%s", i ? ", " : "; the inputs are ", self->inputs[i].name);
     return KILN_ERROR_TYPE;
 }
 
 static kiln_status apply_shape(request *self, const char *shape) {
     const char *equals = strrchr(shape, '=');
     size_t index;
-    KN_TRY(find_input(self->graph, shape, equals, &index));
-    const kn_value *input = self->graph->inputs.items[index];
+    KN_TRY(find_input(self, shape, equals, &index));
+    const kn_declared *input = &self->inputs[index];
     KN_REQUIRE(!self->is_given[index], KILN_ERROR_ARGUMENT, "input '%s' is given two shapes",
                input->name);
     self->is_given[index] = true;
@@ -56,14 +57,14 @@ static kiln_status apply_shape(request *self, const char *shape) {
 }
 
 static kiln_status apply_batch(request *self, int64_t batch) {
-    for (size_t i = 0; i < kn_graph_plain_inputs(self->graph); i++) {
+    for (size_t i = 0; i < self->count; i++) {
         kn_type *type = &self->types[i];
         if (type->rank == 0)
             continue;
         KN_REQUIRE(!self->is_given[i] || type->dims[0] < 0 || type->dims[0] == batch,
                    KILN_ERROR_ARGUMENT,
                    "the batch is %" PRId64 ", and the shape of '%s' says %" PRId64, batch,
-                   self->graph->inputs.items[i]->name, type->dims[0]);
+                   self->inputs[i].name, type->dims[0]);
         type->dims[0] = batch;
         KN_TRY(kn_type_check_size(type));
     }
@@ -73,18 +74,17 @@ static kiln_status apply_batch(request *self, int64_t batch) {
 /* A symbol is one size wherever it appears, so what replaced it in one input replaces it in those
  * that were given no shape. */
 static kiln_status spread_symbols(request *self) {
-    const kn_graph *graph = self->graph;
     int64_t *replacements =
         kn_arena_alloc(&self->arena, self->symbols.names.count, sizeof *replacements);
     if (!replacements)
         return KILN_ERROR_MEMORY;
-    for (size_t i = 0; i < kn_graph_plain_inputs(graph); i++)
+    for (size_t i = 0; i < self->count; i++)
         for (int axis = 0; axis < self->types[i].rank; axis++) {
-            int64_t old = graph->inputs.items[i]->type.dims[axis];
+            int64_t old = self->inputs[i].type.dims[axis];
             if (old < KN_DIM_UNKNOWN && self->types[i].dims[axis] != old)
                 replacements[kn_symbol_index(old)] = self->types[i].dims[axis];
         }
-    for (size_t i = 0; i < kn_graph_plain_inputs(graph); i++)
+    for (size_t i = 0; i < self->count; i++)
         for (int axis = 0; !self->is_given[i] && axis < self->types[i].rank; axis++) {
             int64_t *dim = &self->types[i].dims[axis];
             if (*dim < KN_DIM_UNKNOWN && replacements[kn_symbol_index(*dim)])
@@ -93,46 +93,23 @@ static kiln_status spread_symbols(request *self) {
     return KILN_OK;
 }
 
-static kiln_status read_again(request *self, kn_graph **target) {
-    kn_graph *asked, *graph = NULL;
-    KN_TRY(kn_graph_create_with("", &self->symbols, &asked));
-    KN_TRY(kn_arena_defer(&self->arena, kn_graph_release, asked));
-    for (size_t i = 0; i < kn_graph_plain_inputs(self->graph); i++) {
-        kn_value *input;
-        KN_TRY(
-            kn_graph_add_input(asked, self->graph->inputs.items[i]->name, &self->types[i], &input));
-    }
-    self->file->asked = asked;
-    kiln_status status = kn_format_of(self->file)->read_graph(self->file, &graph);
-    self->file->asked = NULL;
-    KN_TRY(status);
-    KN_TRY(kn_arena_defer(&self->arena, kn_graph_release, graph));
-    return kn_fold_keeping_calls(graph, target);
-}
-
-static kiln_status specialize(request *self, const kiln_open_options *options, kn_graph **target) {
-    const kn_graph *graph = self->graph;
-    self->types = kn_arena_alloc(&self->arena, kn_graph_plain_inputs(graph), sizeof *self->types);
-    self->is_given =
-        kn_arena_alloc(&self->arena, kn_graph_plain_inputs(graph), sizeof *self->is_given);
+static kiln_status choose_types(request *self, const kn_symbols *symbols,
+                                const kiln_open_options *options) {
+    self->types = kn_arena_alloc(&self->arena, self->count, sizeof *self->types);
+    self->is_given = kn_arena_alloc(&self->arena, self->count, sizeof *self->is_given);
     if (!self->types || !self->is_given)
         return KILN_ERROR_MEMORY;
-    for (size_t i = 0; i < graph->symbols.names.count; i++) {
+    for (size_t i = 0; i < symbols->names.count; i++) {
         int64_t dim;
-        KN_TRY(
-            kn_symbols_intern(&self->symbols, &self->arena, graph->symbols.names.items[i], &dim));
+        KN_TRY(kn_symbols_intern(&self->symbols, &self->arena, symbols->names.items[i], &dim));
     }
-    for (size_t i = 0; i < kn_graph_plain_inputs(graph); i++)
-        self->types[i] = graph->inputs.items[i]->type;
+    for (size_t i = 0; i < self->count; i++)
+        self->types[i] = self->inputs[i].type;
     for (const char *const *shape = options->shapes; shape && *shape; shape++)
         KN_TRY(apply_shape(self, *shape));
     if (options->batch)
         KN_TRY(apply_batch(self, options->batch));
-    KN_TRY(spread_symbols(self));
-    KN_TRY_IN(self->file ? read_again(self, target)
-                         : kn_retype(graph, self->types, &self->symbols, target),
-              "the model does not accept the shape that was asked for");
-    return KILN_OK;
+    return spread_symbols(self);
 }
 
 /* Preprocessing that cannot be read is left for kiln_model_read_image to refuse. */
@@ -160,15 +137,89 @@ static kiln_status adapt_preprocessing(kiln_model *model) {
     return status;
 }
 
-kiln_status kn_model_reshape(kiln_model *model, kn_file *file, const kiln_open_options *options) {
-    if (!options->batch && !(options->shapes && options->shapes[0]))
+static bool asks_for_shapes(const kiln_open_options *options) {
+    return options->batch || (options->shapes && options->shapes[0]);
+}
+
+static kiln_status retype(request *self, const kn_graph *graph, const kiln_open_options *options,
+                          kn_graph **target) {
+    self->count = kn_graph_plain_inputs(graph);
+    kn_declared *inputs = kn_arena_alloc(&self->arena, self->count, sizeof *inputs);
+    if (!inputs)
+        return KILN_ERROR_MEMORY;
+    for (size_t i = 0; i < self->count; i++)
+        inputs[i] = (kn_declared){graph->inputs.items[i]->name, graph->inputs.items[i]->type};
+    self->inputs = inputs;
+    KN_TRY(choose_types(self, &graph->symbols, options));
+    KN_TRY_IN(kn_retype(graph, self->types, &self->symbols, target), REFUSAL);
+    return KILN_OK;
+}
+
+kiln_status kn_model_reshape(kiln_model *model, const kiln_open_options *options) {
+    if (!asks_for_shapes(options))
         return KILN_OK;
-    request self = {model->graph, file};
+    request self = {0};
     kn_graph *reshaped = NULL;
-    kiln_status status = specialize(&self, options, &reshaped);
+    kiln_status status = retype(&self, model->graph, options, &reshaped);
     kn_arena_free(&self.arena);
     KN_TRY(status);
     kn_graph_release(model->graph);
     model->graph = reshaped;
     return adapt_preprocessing(model);
+}
+
+static kiln_status read_at_types(request *self, kn_file *file, kn_graph **target) {
+    kn_graph *asked, *graph = NULL;
+    KN_TRY(kn_graph_create_with("", &self->symbols, &asked));
+    KN_TRY(kn_arena_defer(&self->arena, kn_graph_release, asked));
+    for (size_t i = 0; i < self->count; i++) {
+        kn_value *input;
+        KN_TRY(kn_graph_add_input(asked, self->inputs[i].name, &self->types[i], &input));
+    }
+    file->asked = asked;
+    kiln_status status = kn_format_of(file)->read_graph(file, &graph);
+    file->asked = NULL;
+    KN_TRY(status);
+    KN_TRY(kn_arena_defer(&self->arena, kn_graph_release, graph));
+    return kn_fold_keeping_calls(graph, target);
+}
+
+static kiln_status read_as_asked(request *self, kn_file *file, const kiln_open_options *options,
+                                 kn_graph **target) {
+    kn_outline outline;
+    KN_TRY(kn_read_outline(file, &self->arena, &outline));
+    self->inputs = outline.inputs.items;
+    self->count = outline.inputs.count;
+    for (size_t i = 0; i < self->count; i++)
+        KN_REQUIRE(self->inputs[i].type.rank != KN_RANK_UNKNOWN &&
+                       kiln_dtype_size(self->inputs[i].type.dtype),
+                   KILN_ERROR_UNSUPPORTED, "%s: input '%s' has no type that netkiln can hold",
+                   file->path, self->inputs[i].name);
+    KN_TRY_IN(choose_types(self, &outline.symbols, options), "%s", file->path);
+    KN_TRY_IN(read_at_types(self, file, target), "%s: " REFUSAL, file->path);
+    return KILN_OK;
+}
+
+/* The shape is to blame for a failure only if the file can be read without it. */
+static kiln_status find_cause(request *self, kn_file *file, kiln_status status) {
+    const char *message = kn_arena_strdup(&self->arena, kiln_last_error());
+    if (!message)
+        return KILN_ERROR_MEMORY;
+    kn_graph *graph;
+    KN_TRY(kn_read_graph(file, &graph));
+    kn_graph_release(graph);
+    return kn_fail(status, "%s", message);
+}
+
+kiln_status kn_model_read(kiln_model *model, kn_file *file, const kiln_open_options *options) {
+    if (!asks_for_shapes(options))
+        return kn_read_graph(file, &model->graph);
+    request self = {0};
+    kiln_status status = read_as_asked(&self, file, options, &model->graph);
+    if (status != KILN_OK && status != KILN_ERROR_MEMORY)
+        status = find_cause(&self, file, status);
+    kn_arena_free(&self.arena);
+    KN_TRY(status);
+    KN_TRY_IN(adapt_preprocessing(model), "%s", file->path);
+    return KILN_OK;
 }

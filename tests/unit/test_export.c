@@ -34,8 +34,7 @@ static void assert_holds(const char *path, const char *text) {
 
 /* The main file, and then each side file, all with the same contents. */
 static void stage(kn_writer *writer, const char *text, const char *const *sides) {
-    assert_ok(kn_writer_open(writer, "model"));
-    assert_ok(kn_writer_rename(writer, "graph"));
+    assert_ok(kn_writer_open(writer, "graph"));
     kn_writer_write(writer, text, strlen(text));
     for (kn_writer *side; *sides; sides++) {
         assert_ok(kn_writer_add_side(writer, *sides, &side));
