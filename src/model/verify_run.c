@@ -40,7 +40,7 @@ static kiln_status run_watched(kiln_session *session, double seconds, kiln_tenso
     watchdog dog = {session, seconds, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
     pthread_t thread;
     KN_REQUIRE(pthread_create(&thread, NULL, watch, &dog) == 0, KILN_ERROR_MEMORY,
-               "cannot start the thread that stops an endless loop");
+               "out of memory or threads: cannot start the thread that stops an endless loop");
     kiln_status status = kiln_session_run(session, inputs, count);
     pthread_mutex_lock(&dog.lock);
     dog.is_done = true;
