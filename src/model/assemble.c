@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/util.h"
 #include "model/open.h"
+#include "vision/label_file.h"
 #include "vision/labels.h"
 #include "vision/preprocess.h"
 
@@ -87,18 +88,10 @@ static kiln_status attach_preprocessing(kn_opening *opening, const kn_preprocess
     return set_text(model->graph, KN_PREPROCESS_KEY, text);
 }
 
-/* timm writes a list, or an object keyed by index. NULL unless class `index` has a name. */
-static const char *label_at(const json_t *labels, size_t index) {
-    char key[24];
-    (void)snprintf(key, sizeof key, "%zu", index);
-    return json_string_value(json_is_array(labels) ? json_array_get(labels, index)
-                                                   : json_object_get(labels, key));
-}
-
 static bool names_every_class(const json_t *labels, size_t classes) {
     bool is_whole = json_array_size(labels) + json_object_size(labels) == classes;
     for (size_t i = 0; is_whole && i < classes; i++)
-        is_whole = label_at(labels, i) != NULL;
+        is_whole = kn_label_at(labels, i) != NULL;
     return is_whole;
 }
 
@@ -117,7 +110,7 @@ static kiln_status attach_labels(kn_opening *opening) {
                                       "assumed to be ImageNet's"));
     json_t *list = json_array();
     for (size_t i = 0; i < classes; i++)
-        kn_json_append(&list, json_string(labels ? label_at(labels, i) : kn_imagenet_labels[i]));
+        kn_json_append(&list, json_string(labels ? kn_label_at(labels, i) : kn_imagenet_labels[i]));
     char *text;
     KN_TRY(kn_json_finish(list, &text));
     return set_text(model->graph, KN_LABELS_KEY, text);

@@ -19,6 +19,7 @@ import pytest
 from huggingface_hub.utils import WeakFileLock
 from mock_hub import REPO, MockHub, Reply, etag_of
 from onnx import TensorProto, helper, numpy_helper
+from small_disk import on_small_disk
 
 SOURCE = f"hf:{REPO}"
 
@@ -66,7 +67,12 @@ class User:
     def start(self):
         command = [self.netkiln.path, "inspect", SOURCE]
         env = self.netkiln.environment(self.env)
-        return subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL)
+        return subprocess.Popen(
+            command,
+            env=env,
+            stdout=subprocess.DEVNULL,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
 
     def python(self, code, **env):
         env = self.netkiln.environment(self.env | {"HF_HUB_DISABLE_TELEMETRY": 1} | env)
@@ -247,6 +253,18 @@ def test_a_full_disk_is_reported_and_the_download_resumes(hub, user):
     assert user.has_no_model()
     user.opens()
     assert hub.ranges() == [None, "bytes=5000-"]
+
+
+@pytest.mark.parametrize("room", [0, 8192])
+def test_a_real_full_disk_leaves_the_old_model_usable(hub, user, room):
+    user.opens()
+    hub.push(FILES | {"model.onnx": NEWER})
+    result = on_small_disk(user.netkiln, user.home, room, "inspect", SOURCE, env=user.env)
+    assert result.returncode == 1
+    assert "No space left on device" in result.stderr
+    user.opens(HF_HUB_OFFLINE=1)
+    user.opens(model=NEWER)
+    assert not list(user.home.rglob("*.incomplete")) + list(user.home.rglob(".netkiln-*"))
 
 
 # Without the hub
@@ -437,6 +455,42 @@ def test_a_killed_download_is_resumed(hub, user):
     assert user.has_no_model()
     user.opens()
     assert hub.ranges() == [None, "bytes=1000-"]
+
+
+def test_interrupted_updates_keep_the_old_model_and_one_partial_file(hub, user):
+    user.opens()
+    hub.push(FILES | {"model.onnx": NEWER})
+    partial = user.folder / "blobs" / f"{etag_of('model.onnx', NEWER)}.incomplete"
+    hub.fault("cdn", "GET", lambda reply: replace(reply, cut=1000, pause=hub.release), times=3)
+    for size, number in ((1000, signal.SIGINT), (2000, signal.SIGKILL), (3000, signal.SIGTERM)):
+        with user.start() as process:
+            try:
+                wait_until(lambda size=size: partial.exists() and partial.stat().st_size == size)
+            finally:
+                process.send_signal(number)
+        assert process.returncode == -number
+        user.opens(HF_HUB_OFFLINE=1)
+        assert list(user.home.rglob("*.incomplete")) == [partial]
+    user.opens(model=NEWER)
+    assert not partial.exists()
+
+
+@pytest.mark.parametrize("first_dies", [False, True])
+def test_a_second_process_waits_for_the_first_or_takes_over(hub, user, first_dies):
+    hub.fault("cdn", "GET", lambda reply: replace(reply, cut=1000, pause=hub.release))
+    user.env["HF_HUB_DOWNLOAD_TIMEOUT"] = 600
+    first = user.start()
+    wait_until(lambda: user.partial.exists() and user.partial.stat().st_size == 1000)
+    asked = len(hub.requests)
+    second = user.start()
+    wait_until(lambda: any(r.target.endswith("model.onnx") for r in hub.requests[asked:]))
+    if first_dies:
+        first.kill()
+    else:
+        hub.release.set()
+    assert (first.wait(120), second.wait(120)) == (-signal.SIGKILL if first_dies else 0, 0)
+    assert hub.ranges() == ([None, "bytes=1000-"] if first_dies else [None])
+    assert user.blob.read_bytes() == MODEL
 
 
 def test_processes_wait_for_pythons_lock_and_download_once(hub, user):
