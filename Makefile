@@ -42,22 +42,22 @@ demo: all ## download ResNet-18, export and verify it, and classify a photo
 		echo "The tools for the tests could not be set up; the demo does not need them." >&2
 	@scripts/demo.sh $(BUILD)
 
-# DESTDIR, if set, goes before every path.
+# DESTDIR, if set, goes before every path. CMake's list of files is copied, since CPack rewrites it.
 install: ## install the command, libraries, headers and manual under PREFIX
 	@scripts/install-packages.sh build
 	@$(configure) -B $(BUILD) -DCMAKE_INSTALL_PREFIX="$(PREFIX)"
 	@cmake --build $(BUILD) --target netkiln_installed
 	DESTDIR="$(DESTDIR)" cmake --install $(BUILD)
+	@sed 's|^|$(DESTDIR)|' $(BUILD)/install_manifest.txt >$(BUILD)/installed.txt
 	@if [ -z "$(DESTDIR)" ] && [ -w /etc/ld.so.cache ]; then PATH=$$PATH:/sbin ldconfig; fi
 
 uninstall: ## remove the files of the latest `make install`
-	sed 's|^|$(DESTDIR)|' $(BUILD)/install_manifest.txt | xargs -d '\n' rm -f --
+	xargs -a $(BUILD)/installed.txt -d '\n' rm -f --
 
 deb: ## make a Debian package in build/
 	@scripts/install-packages.sh build deb
-	@$(configure) -B $(BUILD) -DCMAKE_INSTALL_PREFIX=/usr
-	@cmake --build $(BUILD) --target netkiln_installed
-	cd $(BUILD) && cpack
+	@$(configure) -B $(BUILD)
+	@scripts/make-deb.sh $(BUILD)
 
 test-tools:
 	@scripts/install-packages.sh build test python
@@ -72,7 +72,7 @@ test: test-tools ## run the C and Python tests; needs no model hub
 package-tools: test-tools
 	@scripts/install-packages.sh deb consumers
 
-# The package is made with the prefix /usr, and the other tests need a tree that can be moved.
+# The tests need a tree that can be moved, which one for the prefix /usr is not.
 test-package: package-tools deb ## check the installed files, the .deb, the public surface and the docs
 	@$(configure) -B $(BUILD) -DKILN_BUILD_TESTS=ON -DCMAKE_INSTALL_PREFIX=/usr/local
 	@cmake --build $(BUILD)
@@ -83,7 +83,7 @@ test-docs: test-tools ## run the examples in the README and docs/, and check the
 	@cmake --build $(BUILD)
 	KILN_BUILD=$(BUILD) $(run_pytest) tests/package/test_docs_*.py $(PYTEST_FLAGS)
 
-surface: all test-tools ## record additions to the public surface in packaging/surface.txt
+surface: test-tools all ## record additions to the public surface in packaging/surface.txt
 	$(VENV)/bin/python scripts/check_surface.py $(BUILD) --record
 
 lint-tools:
@@ -158,4 +158,4 @@ clean: ## remove what was built; keep the Python environments and downloaded mod
 	rm -rf .mypy_cache .pytest_cache .ruff_cache
 
 help: ## list these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s%s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-14s%s\n", $$1, $$2 }' Makefile

@@ -21,11 +21,9 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libcurl4, ca-certificates")
 # For the static library.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libjansson-dev, libjpeg-dev, libpng-dev, zlib1g-dev")
-# CPack's own shlibs file would come with scripts that call ldconfig, where Debian wants a trigger.
+# CPack can write this file too, but warns of the plug-in, which has no soname.
 file(WRITE ${generated}/shlibs "libnetkiln 0 netkiln (>= ${PROJECT_VERSION})\n")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${generated}/shlibs ${packaging}/debian/triggers)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
-set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE
-    GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 set(CPACK_PRE_BUILD_SCRIPTS ${packaging}/debian/arrange.cmake)
 include(CPack)

@@ -17,5 +17,6 @@ if(EXISTS ${share}/zsh/site-functions)
   file(RENAME ${share}/zsh/site-functions ${share}/zsh/vendor-completions)
 endif()
 configure_file(${CMAKE_CURRENT_LIST_DIR}/lintian-overrides ${share}/lintian/overrides/netkiln COPYONLY)
-# What was written here has the builder's umask.
-execute_process(COMMAND chmod -R u=rwX,go=rX ${share} COMMAND_ERROR_IS_FATAL ANY)
+# Folders, and what was written here, have the builder's umask.
+execute_process(COMMAND chmod -R u=rwX,go=rX ${CPACK_TEMPORARY_DIRECTORY}/usr
+                COMMAND_ERROR_IS_FATAL ANY)

@@ -21,8 +21,10 @@ help=$folder/help.txt
     "$@" zoo
 } >"$help"
 
+date=$(date -u -d "@${SOURCE_DATE_EPOCH:-$(date +%s)}" +%F)
+
 fill() {
-    awk -f "$here/help.awk" -f "$here/$1.awk" "$help" "$here/$2.in" >"$folder/$2.tmp"
+    awk -v date="$date" -f "$here/help.awk" -f "$here/$1.awk" "$help" "$here/$2.in" >"$folder/$2.tmp"
     mv "$folder/$2.tmp" "$folder/$2"
 }
 

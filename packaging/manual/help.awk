@@ -86,6 +86,7 @@ $0 == "@COMMANDS@" {
 
 {
     gsub(/@VERSION@/, version)
+    gsub(/@DATE@/, date)
     gsub(/@NETWORKS@/, networks)
     print
 }
