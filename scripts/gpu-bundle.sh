@@ -13,7 +13,7 @@ cp "$build/netkiln" "$build/check_gpu" "$build/libnetkiln.so" "$build/libnetkiln
     "$root"/tests/cuda/bundle/*.py "$root/LICENSE" "$root/NOTICE" "$bundle"
 "$2" "$root/tests/cuda/operator_cases.py" "$bundle/cases"
 # Everything that they need but the C library, which must be the other machine's own.
-ldd "$bundle/netkiln" "$bundle/libnetkiln.so" "$bundle/libnetkiln_cuda.so" |
+ldd "$bundle/netkiln" "$bundle/check_gpu" "$bundle/libnetkiln.so" "$bundle/libnetkiln_cuda.so" |
     awk '$2 == "=>" && $1 !~ /^lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so/ { print $3 }' | sort -u |
     xargs cp --dereference -t "$bundle/lib"
 

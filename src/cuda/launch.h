@@ -15,20 +15,27 @@
 #define KN_CUDA_HEADER_NAME "netkiln.cuh"
 #define KN_CUDA_KERNEL_NAME "netkiln"
 extern const char kn_cuda_header[];
+/* For NVRTC, beside the architecture. A product must be rounded where the graph rounds it: fused
+ * into a subtraction, x - x need not be 0, and the passes of a softmax would see different values.
+ * So sums of products ask for fmaf by name. NVRTC's own cache, which goes through the driver, would
+ * only hold everything twice. */
+#define KN_CUDA_OPTIONS "--fmad=false", "--minimal", "--disable-warnings", "--no-cache"
 
 typedef struct kn_cuda_place {
     kn_slot *slot; /* NULL for none */
     size_t offset; /* in bytes */
 } kn_cuda_place;
 
-/* A generated kernel. It takes a 64-bit count, then a pointer for each place. The count keeps the
- * batch size out of the source, so that batches share their compiled code. */
-#define KN_CUDA_MOST_ARGUMENTS 256
+/* A generated kernel. It takes a 64-bit count, then a pointer for each place, then the 64-bit
+ * sizes. The count keeps the batch size out of the source, so that batches share their compiled
+ * code. */
+#define KN_CUDA_MOST_ARGUMENTS 256 /* places and sizes together */
 typedef struct kn_cuda_kernel {
     const char *source; /* NULL for none */
     int64_t count;
     unsigned blocks, threads;
     KN_VECTOR(kn_cuda_place) arguments;
+    KN_VECTOR(int64_t) sizes;
     void *function; /* set by run/ */
 } kn_cuda_kernel;
 

@@ -47,7 +47,6 @@ static inline CUstream open_stream(void) {
 static inline void close_stream(CUstream stream) {
     DRIVER(cuStreamDestroy, stream);
     DRIVER(cuCtxPopCurrent, &(CUcontext){0});
-    DRIVER(cuDevicePrimaryCtxRelease, 0);
 }
 
 static inline kiln_device_array new_array(size_t size) {

@@ -1,9 +1,8 @@
-/* Usage: compile_kernels lower|kinds|all SOURCE...
+/* Usage: compile_kernels SOURCE...
  *
- * Lowers each source at batch 1 and 4 in each precision, and prints a line of JSON for each. Then
- * the real NVRTC compiles, for sm_80 and sm_90, all the kernels that a GPU might be given, or
- * enough of them to have every kind of line at every width. */
-#include <ctype.h>
+ * Lowers each source in each precision, and prints a line of JSON for each batch size. Then the
+ * real NVRTC compiles every distinct kernel, fallbacks included, for sm_80 and sm_90, with the
+ * options that the plug-in gives it. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,52 +18,27 @@
 /* Starting the compiler costs as much as a small kernel, so each start takes several. */
 #define KERNELS_AT_ONCE 24
 
+/* The second stands for all that 32-bit indices serve, since the batch size is no part of a
+ * kernel's source. The third needs 64-bit ones, and is only for files, which are the operators'
+ * cases. */
+static const int64_t batches[] = {1, 4, 1 << 27};
+
 static kn_arena arena;
 static kn_map seen;
 static KN_VECTOR(const char *) sources;
-static bool ignores_numbers;
+static size_t long_kernels;
 static kiln_precision precision;
 static atomic_int failures;
 
-/* A line without its numbers and the terms of its offsets, after the width of the lanes. */
-static void sketch_line(const char *line, char width, char *sketch) {
-    *sketch++ = width;
-    for (int term; *line && *line != '\n'; line += term ? term : 1) {
-        term = 0;
-        (void)sscanf(line, " + %*[cxw]%*[0-9] * %*[-0-9]%n", &term);
-        if (strncmp(line, "0x", 2) == 0)
-            term = 2 + (int)strspn(line + 2, "0123456789abcdef");
-        if (!term && !isdigit((unsigned char)*line))
-            *sketch++ = *line;
-    }
-    *sketch = 0;
-}
-
-static kiln_status see(const char *key, bool *is_new) {
-    if (kn_map_get(&seen, key))
-        return KILN_OK;
-    *is_new = true;
-    char *copy = kn_arena_strdup(&arena, key);
-    return copy ? kn_map_put(&seen, &arena, copy, copy) : KILN_ERROR_MEMORY;
-}
-
 static kiln_status collect(const char *source) {
-    bool is_new = false;
-    if (source)
-        KN_TRY(see(source, &is_new));
-    if (is_new && ignores_numbers) {
-        is_new = false;
-        char width = strstr(source, "#define WIDTH ")[strlen("#define WIDTH ")], sketch[2048];
-        const char *line = strchr(strstr(source, "KERNEL("), '\n');
-        for (; line; line = strchr(line + 1, '\n')) {
-            sketch_line(line + 1, width, sketch);
-            KN_TRY(see(sketch, &is_new));
-        }
-    }
-    if (!is_new)
+    if (!source || kn_map_get(&seen, source))
         return KILN_OK;
-    source = kn_arena_strdup(&arena, source);
-    return source ? KN_PUSH(&arena, &sources, source) : KILN_ERROR_MEMORY;
+    char *copy = kn_arena_strdup(&arena, source);
+    if (!copy)
+        return KILN_ERROR_MEMORY;
+    long_kernels += strstr(source, "typedef long long idx") != NULL;
+    KN_TRY(kn_map_put(&seen, &arena, copy, copy));
+    return KN_PUSH(&arena, &sources, copy);
 }
 
 static struct { size_t launches, layers, on_host, arena_size; } counts;
@@ -106,24 +80,33 @@ static kiln_status run(void *state, void **session, const kn_program *program,
 
 static const kn_backend backend = {"cuda", open_backend, .lower = lower, take_note, run};
 
-static kiln_status run_at(const kiln_model *model, kiln_session *session, int64_t batch) {
-    kn_arena scratch = {0};
+/* A model that the host steers is lowered only as it runs, and so needs inputs with elements. */
+static kiln_status lower_at(const kiln_model *model, kiln_session *session, int64_t batch,
+                            kn_arena *scratch) {
     size_t count = kiln_model_input_count(model);
-    kiln_tensor **inputs = kn_arena_alloc(&scratch, count, sizeof *inputs);
-    kiln_status status = inputs ? KILN_OK : KILN_ERROR_MEMORY;
-    for (size_t i = 0; inputs && status == KILN_OK && i < count; i++) {
-        kn_type type = model->graph->inputs.items[i]->type;
-        for (int axis = 0; axis < type.rank; axis++)
-            type.dims[axis] = type.dims[axis] < 0 ? batch : type.dims[axis];
-        status = kiln_tensor_create(type.dtype, type.rank, type.dims, &inputs[i]);
-        if (status == KILN_OK)
-            status = kn_tensor_give(&scratch, inputs[i]);
+    kiln_tensor *shapes = kn_arena_alloc(scratch, count, sizeof *shapes);
+    kiln_tensor **inputs = kn_arena_alloc(scratch, count, sizeof *inputs);
+    if (!shapes || !inputs)
+        return KILN_ERROR_MEMORY;
+    for (size_t i = 0; i < count; i++) {
+        kn_type *type = &shapes[i].type;
+        *type = model->graph->inputs.items[i]->type;
+        for (int axis = 0; axis < type->rank; axis++)
+            type->dims[axis] = type->dims[axis] < 0 ? batch : type->dims[axis];
+        inputs[i] = &shapes[i];
     }
     memset(&counts, 0, sizeof counts);
-    if (status == KILN_OK)
-        status = kiln_session_run(session, inputs, count);
-    kn_arena_free(&scratch);
-    return status;
+    const kn_program *program;
+    kn_executor *executor;
+    KN_TRY(kn_session_prepare(session, inputs, count, &program, &executor));
+    if (program || batch > batches[1])
+        return KILN_OK;
+    for (size_t i = 0; i < count; i++) {
+        const kn_type *type = &shapes[i].type;
+        KN_TRY(kiln_tensor_create(type->dtype, type->rank, type->dims, &inputs[i]));
+        KN_TRY(kn_tensor_give(scratch, inputs[i]));
+    }
+    return kiln_session_run(session, inputs, count);
 }
 
 static kiln_status lower_model(const kiln_model *model, const char *source, kiln_precision wanted) {
@@ -134,12 +117,13 @@ static kiln_status lower_model(const kiln_model *model, const char *source, kiln
                           KILN_OPTIONS(kiln_plan_options, .threads = 1, .precision = wanted),
                           &plan));
     kiln_status status = kiln_session_create(plan, &session);
-    for (int batch = 1; status == KILN_OK && batch <= 4; batch += 3) {
-        status = run_at(model, session, batch);
+    size_t count = KN_COUNT_OF(batches) - (strncmp(source, "zoo:", 4) == 0);
+    for (size_t i = 0; status == KILN_OK && i < count; i++) {
+        status = lower_at(model, session, batches[i], &arena);
         printf("{\"source\": \"%s\", \"precision\": \"%s\", \"batch\": %d, \"launches\": %zu, "
                "\"layers\": %zu, \"on_host\": %zu, \"arena_size\": %zu}\n",
-               source, names[wanted], batch, counts.launches, counts.layers, counts.on_host,
-               counts.arena_size);
+               source, names[wanted], (int)batches[i], counts.launches, counts.layers,
+               counts.on_host, counts.arena_size);
     }
     kiln_session_free(session);
     kiln_plan_release(plan);
@@ -172,8 +156,8 @@ static void compile(const void *context, int64_t index, int thread) {
     if (nvrtcCreateProgram(&program, kn_buffer_text(&text), "kernels.cu", 0, NULL, NULL) !=
         NVRTC_SUCCESS)
         abort();
-    if (nvrtcCompileProgram(program, 2, (const char *[]){target, "--disable-warnings"}) !=
-            NVRTC_SUCCESS ||
+    const char *const options[] = {target, KN_CUDA_OPTIONS};
+    if (nvrtcCompileProgram(program, KN_COUNT_OF(options), options) != NVRTC_SUCCESS ||
         nvrtcGetCUBINSize(program, &size) != NVRTC_SUCCESS || size == 0) {
         (void)nvrtcGetProgramLogSize(program, &size);
         char *log = calloc(size + 1, 1);
@@ -196,14 +180,13 @@ static kiln_status compile_all(void) {
 }
 
 int main(int argc, char **argv) {
-    kiln_status status = argc > 2 ? KILN_OK : kn_fail(KILN_ERROR_ARGUMENT, "there is no source");
-    ignores_numbers = argc > 2 && strcmp(argv[1], "all") != 0;
-    for (int i = 2; status == KILN_OK && i < argc; i++)
+    kiln_status status = argc > 1 ? KILN_OK : kn_fail(KILN_ERROR_ARGUMENT, "there is no source");
+    for (int i = 1; status == KILN_OK && i < argc; i++)
         status = lower_source(argv[i]);
-    if (status == KILN_OK && strcmp(argv[1], "lower") != 0)
+    if (status == KILN_OK)
         status = compile_all();
     if (status == KILN_OK)
-        printf("{\"kernels\": %zu}\n", sources.count);
+        printf("{\"kernels\": %zu, \"with_long_indices\": %zu}\n", sources.count, long_kernels);
     else
         (void)fprintf(stderr, "%s\n", kiln_last_error());
     kn_arena_free(&arena);

@@ -171,13 +171,20 @@ CASES = {
         out_instance = Relu(n) out_layer = LayerNormalization<axis=2>(x, w)
         out_log = LogSoftmax<axis=1>(x) z = Add(y, far) out_far = LayerNormalization(z, u, u)""",
     ),
+    # Fused with the subtraction, the product's rounding error would be left in the exponent.
+    "rounded_products": (
+        "x:N,40 y:N,40 large=3.3e9",
+        """p = Mul(x, large) out = Softmax(p)
+        a = Mul(x, y) b = Mul(y, x) d = Sub(a, b) out_zero = Abs(d)""",
+    ),
     "views": (
         "x:N,4,6,8 from=-1,1 to=-99,7 axes=2,3 steps=-2,3 one=1 five=5 three=3 shape=0,-1,3"
         " y:3,1 wide=2,3,4 d:double:2,3 pick==-2",
         """s = Slice(x, from, to, axes, steps) out = Relu(s) o = Slice(x, one, five, three)
         out_shifted = Neg(o) t = Transpose<perm=[0,3,1,2]>(x) out_reshaped = Reshape(t, shape)
         out_expanded = Expand(y, wide) out_double = Transpose(d) out_same = Identity(x)
-        out_picked = Gather<axis=2>(x, pick) out_joined = Concat<axis=-1>(o, x, o)""",
+        out_picked = Gather<axis=2>(x, pick) out_longer = Unsqueeze(o, one)
+        out_joined = Concat<axis=-1>(o, x, o)""",
     ),
     "sampling": (
         "x:N,4,3,5 pads=0,0,2,-1,0,0,4,6 fill=1.5 times=1,2,1,3 i:int64:N,3 table~7,8 k=4,0,-1",

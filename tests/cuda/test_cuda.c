@@ -169,6 +169,7 @@ static void threads_share_a_plan(void **state) {
     (void)state;
     fixture self = open_fixture(true);
     pthread_t threads[3];
+    setenv("FAKE_CUDA_DAWDLE", "20000", 1);
     for (size_t i = 0; i < KN_COUNT_OF(threads); i++)
         assert_int_equal(pthread_create(&threads[i], NULL, run_many, &self), 0);
     for (size_t i = 0; i < KN_COUNT_OF(threads); i++) {
@@ -176,6 +177,7 @@ static void threads_share_a_plan(void **state) {
         assert_int_equal(pthread_join(threads[i], &result), 0);
         assert_non_null(result);
     }
+    unsetenv("FAKE_CUDA_DAWDLE");
     close_fixture(&self);
 }
 

@@ -1,7 +1,7 @@
 """The CUDA back end without a GPU: on a fake driver, and through the real NVRTC and cuDNN."""
 
 import json
-import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -74,6 +74,15 @@ def test_operators_agree_with_the_reference(machine):
     assert [name for name, plan in plans.items() if plan["cpu_operators"] + plan["fallbacks"]] == []
 
 
+def test_every_gpu_operator_has_a_case(machine):
+    tables = "".join((ROOT / "src/cuda/lower" / n).read_text() for n in ("formulas.c", "lowering.c"))
+    lowered = {name.replace("_", "") for name in re.findall(r" \[KN_OP_(\w+)\] = [{k]", tables)}
+    tested = {n.op_type.upper() for case in machine.cases() for n in onnx.load(case).graph.node}
+    assert len(lowered) > 80
+    assert lowered - tested == {"BATCHNORM"}
+    assert "BATCHNORMALIZATION" in tested
+
+
 def test_operators_in_half_precision(machine):
     others = ["inverted_residual", "squeeze_excite", "attention", "cpu_between", "control_flow"]
     machine.check("fp16", "fast", [*map(machine.case, LAYERS + others)])
@@ -101,9 +110,11 @@ def test_a_layer_falls_back_and_says_so(machine, precision, refused, way, unused
     assert [name for name in unused if machine.counts()[name]] == []
 
 
-def test_a_run_that_cannot_be_captured_is_launched_step_by_step(machine):
-    plans = machine.check("fp32", "fast", [machine.case("conv_fused")], FAKE_CUDA_REFUSE="capture")
-    assert "cannot be captured" in plans["conv_fused"]["fallbacks"][0]["reason"]
+@pytest.mark.parametrize("mode", ["fast", "tuned"])
+def test_a_run_that_cannot_be_captured_is_launched_step_by_step(machine, mode):
+    plans = machine.check("fp32", mode, [machine.case("conv_fused")], FAKE_CUDA_REFUSE="capture")
+    [fallback] = plans["conv_fused"]["fallbacks"]
+    assert "launched one by one" in fallback["reason"]
     assert machine.counts()["replays"] == 0
 
 
@@ -130,9 +141,8 @@ def test_every_network_is_lowered_and_its_kernels_compile(machine, netkiln):
         pytest.skip("NVRTC's library was not found")
     families = json.loads(netkiln("zoo", "--json").stdout)["families"]
     networks = [f"zoo:{network['name']}" for family in families for network in family["networks"]]
-    which = "all" if os.environ.get("KILN_ALL_KERNELS") else "kinds"
-    *rows, total = machine.lines(program, which, *networks, *machine.cases(), LD_LIBRARY_PATH=None)
-    assert total["kernels"] > 50
+    *rows, total = machine.lines(program, *networks, *machine.cases(), LD_LIBRARY_PATH=None)
+    assert total["kernels"] > total["with_long_indices"] > 50
     assert {Path(row["source"]).stem for row in rows if row["on_host"]} == {"cpu_between"}
     half = {r["source"]: r for r in rows if r["precision"] == "fp16" and r["batch"] == 1}
     # The convolutions and the classifier, the pools, and a conversion at each end. MobileNetV2 has
@@ -171,6 +181,31 @@ def test_the_plug_in_drives_the_real_nvrtc(machine, tmp_path):
     assert machine.counts()["compiled"] == 0
 
 
+def test_nvrtc_finds_its_builtins_off_the_loaders_path(machine, tmp_path):
+    if not (machine.fakes / "nvrtc").exists():
+        pytest.skip("NVRTC's library was not found")
+    [link] = (machine.fakes / "nvrtc").iterdir()
+    for library in [link, *link.resolve().parent.glob("libnvrtc-builtins.so.*")]:
+        (tmp_path / library.name).symlink_to(library)
+    changes = {"KILN_CUDA_PATH": f"{tmp_path}:{machine.fakes / 'libraries'}", "LD_DEBUG": "libs"}
+    result = machine.bench(machine.case("empty"), KILN_CUDA_CACHE="", FAKE_CUDA_DRY=1, **changes)
+    [loaded] = re.findall(r"calling init: (.*)/libnvrtc-builtins", result.stderr)
+    assert loaded == str(tmp_path)
+
+
+def test_the_real_libraries_have_every_function(machine, tmp_path):
+    """Functions are looked up before any is called, and these two cannot start without a driver."""
+    links = list((machine.fakes / "nvrtc").glob("*"))
+    folder = links[0].resolve().parent if links else tmp_path
+    if not (folder / "stubs/libcuda.so").exists() or not (folder / "libcublasLt.so").exists():
+        pytest.skip("the toolkit's stub of the driver, or cuBLASLt, was not found")
+    (tmp_path / "libcuda.so.1").symlink_to(folder / "stubs/libcuda.so")
+    stub = machine.bench(machine.case("empty"), expect=1, LD_LIBRARY_PATH=tmp_path)
+    assert "is the toolkit's stub" in stub.stderr
+    changes = {"KILN_CUDA_PATH": f"{folder}:{machine.fakes / 'libraries'}"}
+    assert "cublasLtCreate failed" in machine.bench(machine.case("empty"), expect=1, **changes).stderr
+
+
 def test_kernels_are_cached_on_disk(machine, tmp_path):
     def compiled(*flags):
         machine.bench(
@@ -180,7 +215,7 @@ def test_kernels_are_cached_on_disk(machine, tmp_path):
 
     first = compiled("--batch=2")
     assert first > 0
-    assert compiled("--batch=9") == 0
+    assert compiled("--batch=9") == compiled("--batch=1") == 0
     for path in (tmp_path / "new" / "cache").iterdir():
         path.write_bytes(path.read_bytes()[:-1] + b"?")
     assert compiled("--batch=2") == first
@@ -192,6 +227,7 @@ def test_kernels_are_cached_on_disk(machine, tmp_path):
         ([], {"FAKE_CUDA_DEVICES": 0}, "finds no GPU"),
         ([], {"FAKE_CUDA_VERSION": 12080}, "driver is for CUDA 12.8"),
         (["--device=cuda:2"], {"FAKE_CUDA_DEVICES": 2}, "there is no GPU 2: this machine has 2"),
+        (["--device=cuda:2"], {"FAKE_CUDA_DEVICES": 3}, "capability 7.0, and CUDA 13 needs"),
         (["--device=cuda:-1"], {}, "as in 'cuda:0'"),
         (["--device=cuda:"], {}, "as in 'cuda:0'"),
         (["--mode=exact"], {}, "only on the CPU"),

@@ -79,7 +79,7 @@ static kiln_status lower_depthwise(kn_cuda_lowering *lowering, const kn_node *no
     kn_at at = kn_source_begin_taps(&source, window, rank, false);
     int x = kn_source_value(&source, node->inputs[X], at);
     int w = kn_source_load(&source, &weights, weights_at(&source, rank, at.lane_axis < 0 ? -1 : 0));
-    kn_source_line(&source, "LANES t%d[v] += (inside ? t%d[v] : 0) * t%d[v];", sum, x, w);
+    kn_source_line(&source, "LANES ADD_PRODUCT(t%d[v], inside ? t%d[v] : 0, t%d[v]);", sum, x, w);
     kn_source_end_taps(&source, rank);
     kn_source_epilogue(&source, &epilogue, sum);
     return kn_source_launch(&source, node, node->name, "depthwise");
@@ -89,14 +89,15 @@ static void write_sum(kn_source *source, const kn_cuda_layer *layer, const kn_vi
                       int sum) {
     const kn_cuda_conv *conv = &layer->conv;
     int rank = views[KN_CUDA_X].type.rank;
-    int64_t depth = conv->inputs / conv->groups;
+    const kn_code depth = kn_source_size(source, conv->inputs / conv->groups);
+    const kn_code outputs = kn_source_size(source, conv->outputs / conv->groups);
+    kn_source_line(source, "const idx first = c1 / %s * %s;", outputs.text, depth.text);
     kn_at at = kn_source_begin_taps(source, &conv->window, rank, false);
-    kn_source_line(source, "if (inside) for (idx w1 = 0; w1 < %" PRId64 "; w1++) {", depth);
-    kn_source_line(source, "const idx x0 = c0, x1 = c1 / %" PRId64 " * %" PRId64 " + w1, w0 = c1;",
-                   conv->outputs / conv->groups, depth);
+    kn_source_line(source, "if (inside) for (idx w1 = 0; w1 < %s; w1++) {", depth.text);
+    kn_source_line(source, "const idx x0 = c0, x1 = first + w1, w0 = c1;");
     int x = kn_source_load(source, &views[KN_CUDA_X], at);
     int w = kn_source_load(source, &views[KN_CUDA_WEIGHTS], weights_at(source, rank, -1));
-    kn_source_line(source, "t%d[0] += t%d[0] * t%d[0]; }", sum, x, w);
+    kn_source_line(source, "ADD_PRODUCT(t%d[0], t%d[0], t%d[0]); }", sum, x, w);
     kn_source_end_taps(source, rank);
 }
 
@@ -231,7 +232,7 @@ kiln_status kn_cuda_lower_conv_transpose(kn_cuda_lowering *lowering, const kn_no
                    outputs, depth, outputs);
     int x = kn_source_load(&source, &input, (kn_at){'x', rank, -1});
     int w = kn_source_load(&source, &weights, weights_at(&source, rank, at.lane_axis));
-    kn_source_line(&source, "LANES t%d[v] += t%d[v] * t%d[v]; }", sum, x, w);
+    kn_source_line(&source, "LANES ADD_PRODUCT(t%d[v], t%d[v], t%d[v]); }", sum, x, w);
     kn_source_end_taps(&source, rank);
     kn_source_epilogue(&source, &epilogue, sum);
     return kn_source_launch(&source, node, node->name, "transposed conv");

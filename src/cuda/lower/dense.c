@@ -61,11 +61,12 @@ static kiln_status read_scaled(kn_cuda_lowering *lowering, const kn_cuda_tail *t
 
 static void write_sum(kn_source *source, const kn_cuda_layer *layer, const kn_view *views,
                       int sum) {
-    kn_source_line(source, "for (idx k = 0; k < %" PRId64 "; k++) {", layer->product.depth);
+    kn_source_line(source, "for (idx k = 0; k < %s; k++) {",
+                   kn_source_size(source, layer->product.depth).text);
     kn_source_line(source, "const idx x0 = c0, x1 = c1, x2 = k, w0 = c0, w1 = k, w2 = c2;");
     int x = kn_source_load(source, &views[KN_CUDA_X], (kn_at){'x', 3, -1});
     int w = kn_source_load(source, &views[KN_CUDA_WEIGHTS], (kn_at){'w', 3, -1});
-    kn_source_line(source, "t%d[0] += t%d[0] * t%d[0]; }", sum, x, w);
+    kn_source_line(source, "ADD_PRODUCT(t%d[0], t%d[0], t%d[0]); }", sum, x, w);
 }
 
 /* `views` has x and the weights. */

@@ -42,7 +42,8 @@ static int write_constant_norm(kn_source *source, const kn_node *node, kn_at at)
         loaded[i] = kn_source_load(source, &view, channel_of(node, at));
     }
     int x = write_value(source, node->inputs[0], at);
-    return kn_source_let(source, KILN_FLOAT32, "t%d[v] * t%d[v] + t%d[v]", x, loaded[0], loaded[1]);
+    return kn_source_let(source, KILN_FLOAT32, "fmaf(t%d[v], t%d[v], t%d[v])", x, loaded[0],
+                         loaded[1]);
 }
 
 static int write_node(kn_source *source, const kn_node *node, kn_at at) {

@@ -133,8 +133,7 @@ static kiln_status lower_graph(kn_cuda_lowering *lowering, const kn_graph *graph
     kn_program *program = lowering->program;
     kn_cuda_program *result = lowering->result;
     for (size_t i = 0; i < graph->values.count; i++)
-        if (kn_type_count(&graph->values.items[i]->type) >= 1 << 29)
-            lowering->has_long_indices = true;
+        kn_cuda_widen_indices_for(lowering, &graph->values.items[i]->type);
     for (size_t i = 0; i < graph->inputs.count; i++)
         KN_TRY(write_plain(lowering, graph->inputs.items[i], &result->inputs[i]));
     KN_TRY(kn_cuda_reserve_concatenations(lowering));

@@ -73,6 +73,12 @@ static inline kiln_dtype kn_cuda_layer_storage(const kn_cuda_lowering *lowering)
     return lowering->precision == KILN_PRECISION_FP16 ? KILN_FLOAT16 : KILN_FLOAT32;
 }
 
+/* Below this many elements, an index with a window's or a padding's margin fits in 32 bits. */
+static inline void kn_cuda_widen_indices_for(kn_cuda_lowering *lowering, const kn_type *type) {
+    if (kn_type_count(type) >= 1 << 29)
+        lowering->has_long_indices = true;
+}
+
 /* Whether every input but the first is known or is left out. */
 bool kn_cuda_has_known_parameters(const kn_node *node);
 

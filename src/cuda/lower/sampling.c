@@ -157,7 +157,8 @@ kiln_status kn_cuda_lower_resize(kn_cuda_lowering *lowering, const kn_node *node
     kn_source_line(source, "float weight = 1;");
     for (int i = 0; i < type->rank; i++)
         kn_source_line(source, "weight *= w%d;", i);
-    kn_source_line(source, "if (weight != 0) LANES t%d[v] += weight * t%d[v];", sum, load(&self));
+    kn_source_line(source, "if (weight != 0) LANES ADD_PRODUCT(t%d[v], weight, t%d[v]);", sum,
+                   load(&self));
     kn_source_line(source, "%.*s", type->rank, "}}}}}}}}");
     return end(&self, node, sum, "resize");
 }

@@ -30,6 +30,7 @@ static const char prelude[] =
     "#define SMALLER(a, b) ((b) < (a) || (b) != (b) ? (b) : (a))\n"
     "#define AT_MOST(x, high) ((x) > (high) ? (high) : (x))\n"
     "#define CLAMP(x, low, high) AT_MOST((x) < (low) ? (low) : (x), high)\n"
+    "#define ADD_PRODUCT(sum, a, b) ((sum) = fmaf(a, b, sum))\n"
     "typedef unsigned long long u64;\n";
 
 const char *kn_source_number_type(kiln_dtype dtype) {
@@ -91,32 +92,53 @@ void kn_source_line(kn_source *source, const char *format, ...) {
     kn_buffer_append(&source->body, "\n", 1);
 }
 
+kn_code kn_source_size(kn_source *source, int64_t size) {
+    kn_code code;
+    if (source->is_general) {
+        (void)snprintf(code.text, sizeof code.text, "(idx)n%zu", source->kernel.sizes.count);
+        kn_source_keep(source,
+                       KN_PUSH(&source->lowering->program->arena, &source->kernel.sizes, size));
+    } else {
+        (void)snprintf(code.text, sizeof code.text, "%" PRId64, size);
+    }
+    return code;
+}
+
+/* Whether the source spells out the position on an axis of this length. It may always be 0, where
+ * that lets more shapes share the source. */
+static bool is_spelt(const kn_source *source, int axis, int64_t length) {
+    return length > 1 || source->is_general || (axis == 0 && source->is_single);
+}
+
 void kn_source_locate(kn_source *source, const char *variable, const kn_type *shape,
                       const kn_order *order, unsigned mask) {
     int outermost = 0;
-    while (outermost < shape->rank &&
-           !(mask >> order->axes[outermost] & 1 && shape->dims[order->axes[outermost]] > 1))
-        outermost++;
+    for (int i = shape->rank; i-- > 0;)
+        if (mask >> order->axes[i] & 1 &&
+            is_spelt(source, order->axes[i], shape->dims[order->axes[i]]))
+            outermost = i;
     int64_t below = 1;
     for (int i = shape->rank; i-- > 0;) {
         int axis = order->axes[i], width = axis == source->own.lane_axis ? source->width : 1;
         int64_t steps = shape->dims[axis] / width;
         if (!(mask >> axis & 1))
             continue;
-        if (shape->dims[axis] == 1)
+        if (!is_spelt(source, axis, shape->dims[axis])) {
             kn_source_line(source, "const idx c%d = 0;", axis);
-        else if (i == outermost)
-            kn_source_line(source, "const idx c%d = %s / %" PRId64 "u * %d;", axis, variable, below,
-                           width);
-        else
-            kn_source_line(source, "const idx c%d = %s / %" PRId64 "u %% %" PRId64 "u * %d;", axis,
-                           variable, below, steps, width);
+            continue;
+        }
+        kn_buffer_printf(&source->body, "const idx c%d = %s", axis, variable);
+        if (i < shape->rank - 1)
+            kn_buffer_printf(&source->body, " / %s", kn_source_size(source, below).text);
+        if (i != outermost)
+            kn_buffer_printf(&source->body, " %% %s", kn_source_size(source, steps).text);
+        kn_source_line(source, " * %d;", width);
         below *= steps;
     }
 }
 
-void kn_source_begin(kn_source *source, kn_cuda_lowering *lowering, const kn_type *shape,
-                     const kn_order *order, int width) {
+static void begin(kn_source *source, kn_cuda_lowering *lowering, const kn_type *shape,
+                  const kn_order *order, int width, bool is_general) {
     int axis = kn_innermost_axis(shape, order);
     if (width == 0)
         width = axis < 0 ? 1 : kn_source_width(shape->dims[axis], shape->dtype);
@@ -128,16 +150,30 @@ void kn_source_begin(kn_source *source, kn_cuda_lowering *lowering, const kn_typ
                    .threads = THREADS},
         .width = width,
         .own = {'c', shape->rank, width > 1 ? axis : -1},
+        .is_general = is_general,
+        .is_single = shape->rank > 1 && shape->dims[0] == 1 && order->axes[0] == 0,
     };
     kn_source_line(source, "const uidx thread = (uidx)blockIdx.x * %d + threadIdx.x;", THREADS);
     kn_source_line(source, "if (thread >= (uidx)count) return;");
     kn_source_locate(source, "thread", shape, order, ~0u);
 }
 
+void kn_source_begin(kn_source *source, kn_cuda_lowering *lowering, const kn_type *shape,
+                     const kn_order *order, int width) {
+    begin(source, lowering, shape, order, width, false);
+}
+
+void kn_source_begin_general(kn_source *source, kn_cuda_lowering *lowering, const kn_type *shape,
+                             const kn_order *order, int width) {
+    begin(source, lowering, shape, order, width, true);
+}
+
 kiln_status kn_source_end(kn_source *source, kn_cuda_kernel *kernel) {
+    for (size_t i = 0; i < source->kernel.sizes.count; i++)
+        kn_buffer_printf(&source->parameters, ", long long n%zu", i);
     kn_source_keep(source, kn_buffer_status(&source->parameters));
     kn_source_keep(source, kn_buffer_status(&source->body));
-    if (source->kernel.arguments.count > KN_CUDA_MOST_ARGUMENTS ||
+    if (source->kernel.arguments.count + source->kernel.sizes.count > KN_CUDA_MOST_ARGUMENTS ||
         source->kernel.count / source->kernel.threads >= INT32_MAX)
         kn_source_keep(source, kn_fail(KILN_ERROR_UNSUPPORTED, "it is too large for one kernel"));
     *kernel = source->kernel;
@@ -187,28 +223,34 @@ int kn_source_let(kn_source *source, kiln_dtype dtype, const char *format, ...) 
 
 typedef struct access {
     char offset[KN_MAX_RANK * 32];
-    int64_t lane_stride;
+    kn_code lane_stride;
     int bytes; /* the alignment of all lanes as one vector; 0 if they are not one */
 } access;
 
-static access access_of(const kn_source *source, const kn_view *view, kn_at at) {
-    int64_t size = (int64_t)kiln_dtype_size(view->type.dtype);
-    access result = {"0", 0, (int)KN_MIN(size * source->width, KN_CUDA_VECTOR_BYTES)};
+static access access_of(kn_source *source, const kn_view *view, kn_at at) {
+    int64_t size = (int64_t)kiln_dtype_size(view->type.dtype), lane_stride = 0;
+    access result = {"0", {"0"}, (int)KN_MIN(size * source->width, KN_CUDA_VECTOR_BYTES)};
     bool is_aligned = view->offset * size % result.bytes == 0;
     for (int i = 0; i < view->type.rank; i++) {
         int axis = i + at.rank - view->type.rank;
-        if (view->type.dims[i] == 1 || view->strides[i] == 0)
+        bool is_long = view->type.dims[i] > 1;
+        /* An axis that broadcasts must not move, and the batch's can only if it is longer than 1.
+         */
+        int64_t stride = is_long || (axis == 0 && source->is_single) ? view->strides[i] : 0;
+        if (stride == 0 && !source->is_general)
             continue;
         size_t length = strlen(result.offset);
-        (void)snprintf(result.offset + length, sizeof result.offset - length, " + %c%d * %" PRId64,
-                       at.letter, axis, view->strides[i]);
+        (void)snprintf(result.offset + length, sizeof result.offset - length, " + %c%d * %s",
+                       at.letter, axis, kn_source_size(source, stride).text);
         if (axis == at.lane_axis)
-            result.lane_stride = view->strides[i];
-        else
-            is_aligned = is_aligned && view->strides[i] * size % result.bytes == 0;
+            lane_stride = stride;
+        else if (is_long)
+            is_aligned = is_aligned && stride * size % result.bytes == 0;
     }
-    if (!is_aligned || result.lane_stride != 1 || source->width == 1)
+    if (!is_aligned || lane_stride != 1 || source->width == 1)
         result.bytes = 0;
+    if (!result.bytes && source->width > 1)
+        result.lane_stride = kn_source_size(source, lane_stride);
     return result;
 }
 
@@ -217,8 +259,8 @@ int kn_source_reload(kn_source *source, int pointer, const kn_view *view, kn_at 
     kiln_dtype dtype = view->type.dtype;
     const char *convert = dtype == KILN_FLOAT16 ? "widen" : "";
     if (!from.bytes)
-        return kn_source_let(source, dtype, "%s(p%d[%s + v * %" PRId64 "])", convert, pointer,
-                             from.offset, from.lane_stride);
+        return kn_source_let(source, dtype, "%s(p%d[%s + v * %s])", convert, pointer, from.offset,
+                             from.lane_stride.text);
     int number = source->temporaries++;
     kn_source_line(source,
                    "%s t%d[WIDTH]; { PACK(%s, %d) = *(const struct pack *)(p%d + (%s)); "
@@ -242,6 +284,6 @@ void kn_source_store(kn_source *source, int pointer, const kn_view *view, kn_at 
                        stored_type(view->type.dtype), to.bytes, convert, temporary, pointer,
                        to.offset);
     else
-        kn_source_line(source, "LANES p%d[%s + v * %" PRId64 "] = %s(t%d[v]);", pointer, to.offset,
-                       to.lane_stride, convert, temporary);
+        kn_source_line(source, "LANES p%d[%s + v * %s] = %s(t%d[v]);", pointer, to.offset,
+                       to.lane_stride.text, convert, temporary);
 }

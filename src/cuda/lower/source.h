@@ -30,6 +30,8 @@ typedef struct kn_source {
     kn_buffer parameters, body;
     int width, temporaries;
     kn_at own;
+    bool is_general; /* sizes are arguments, and not part of the source */
+    bool is_single;  /* axis 0 has length 1, and is written as if it were longer */
     KN_VECTOR(kn_written) written;
     size_t first_written; /* of those that belong to the expression at hand */
     kiln_status status;
@@ -54,6 +56,12 @@ void kn_source_keep(kn_source *source, kiln_status status);
  * lanes on the innermost axis. A width of 0 asks for the widest. */
 void kn_source_begin(kn_source *source, kn_cuda_lowering *lowering, const kn_type *shape,
                      const kn_order *order, int width);
+/* The same for a kernel that one source serves at every size: where speed gains little from knowing
+ * them, that saves compiling it for each layer. */
+void kn_source_begin_general(kn_source *source, kn_cuda_lowering *lowering, const kn_type *shape,
+                             const kn_order *order, int width);
+/* A length or a stride: a number or, in a general kernel, a new argument. */
+kn_code kn_source_size(kn_source *source, int64_t size);
 /* Declares the thread's position on the axes in `mask`, from the number in `variable`. */
 void kn_source_locate(kn_source *source, const char *variable, const kn_type *shape,
                       const kn_order *order, unsigned mask);

@@ -133,6 +133,25 @@ static void write_finish(kn_source *source, const kn_cuda_layer *layer, const kn
     kn_source_store(source, y, &views[KN_CUDA_Y], source->own, sum);
 }
 
+/* It sees y as rows of features, so that a thread finds its place with one division. */
+static kiln_status make_finish(kn_cuda_lowering *lowering, const kn_cuda_layer *layer,
+                               const kn_view *views, kn_cuda_kernel *kernel) {
+    const kn_type *type = &views[KN_CUDA_Y].type;
+    int64_t features = layer->conv.axes ? layer->conv.outputs : layer->product.columns;
+    kn_type shape = {type->dtype, 2, {(int64_t)kn_type_count(type) / features, features}};
+    kn_view rows[KN_CUDA_OPERANDS];
+    for (int i = 0; i < KN_CUDA_OPERANDS; i++)
+        rows[i] = (kn_view){
+            views[i].slot, views[i].offset, {i == KN_CUDA_BIAS ? 0 : layer->y_stride, 1}, shape};
+    kn_order order = kn_plain_order(2);
+    kn_source source;
+    kn_source_begin_general(&source, lowering, &shape, &order, 0);
+    int y = kn_source_pointer(&source, &rows[KN_CUDA_Y], true);
+    write_finish(&source, layer, rows, y,
+                 kn_source_reload(&source, y, &rows[KN_CUDA_Y], source.own));
+    return kn_source_end(&source, kernel);
+}
+
 kiln_status kn_cuda_add_layer(kn_cuda_lowering *lowering, const kn_node *node, kn_cuda_layer layer,
                               bool has_relu, const kn_view *views, kn_cuda_sum_writer *write_sum) {
     const kn_view *y = &views[KN_CUDA_Y];
@@ -146,19 +165,14 @@ kiln_status kn_cuda_add_layer(kn_cuda_lowering *lowering, const kn_node *node, k
 
     kn_order order = kn_order_of(y);
     kn_source source;
-    kn_source_begin(&source, lowering, &y->type, &order, 1);
+    kn_source_begin_general(&source, lowering, &y->type, &order, 1);
     int sum = kn_source_let(&source, KILN_FLOAT32, "0");
     write_sum(&source, &layer, views, sum);
     kn_source_line(&source, "t%d[0] *= %s;", sum, kn_source_float(layer.alpha).text);
     write_finish(&source, &layer, views, kn_source_pointer(&source, y, true), sum);
     KN_TRY(kn_source_end(&source, &launch.kernel));
 
-    if (layer.has_bias || layer.has_residual || layer.has_relu) {
-        kn_source_begin(&source, lowering, &y->type, &order, 0);
-        int pointer = kn_source_pointer(&source, y, true);
-        write_finish(&source, &layer, views, pointer,
-                     kn_source_reload(&source, pointer, y, source.own));
-        KN_TRY(kn_source_end(&source, &launch.finish));
-    }
+    if (layer.has_bias || layer.has_residual || layer.has_relu)
+        KN_TRY(make_finish(lowering, &layer, views, &launch.finish));
     return kn_cuda_add_launch(lowering, node->name, node->op->name, &launch);
 }

@@ -25,6 +25,8 @@ bool kn_cuda_is_narrow(const kn_cuda_lowering *lowering, const kn_value *value) 
 }
 
 kiln_status kn_cuda_allocate(kn_cuda_lowering *lowering, kn_view *view) {
+    /* An operand that is broadcast for a product can be larger than any value. */
+    kn_cuda_widen_indices_for(lowering, &view->type);
     /* The planner puts slots end to end, so whole multiples keep them all aligned. */
     size_t size = (size_t)kn_round_up((int64_t)kn_type_bytes(&view->type), KN_CUDA_ALIGNMENT);
     return kn_program_add_slot(lowering->program, (kn_slot){KN_SLOT_ARENA, size}, &view->slot);

@@ -15,25 +15,29 @@ kn_at kn_source_begin_taps(kn_source *source, const kn_window *window, int rank,
     int64_t taps = 1;
     for (int i = 2; i < rank; i++)
         taps *= axis_of(window, rank, i)->kernel;
+    const char *unroll = taps <= MOST_UNROLLED_TAPS && !source->is_general ? "UNROLL " : "";
     for (int i = 2; i < rank; i++)
-        kn_source_line(source, "%sfor (idx k%d = 0; k%d < %" PRId64 "; k%d++) {",
-                       taps <= MOST_UNROLLED_TAPS ? "UNROLL " : "", i, i,
-                       axis_of(window, rank, i)->kernel, i);
+        kn_source_line(source, "%sfor (idx k%d = 0; k%d < %s; k%d++) {", unroll, i, i,
+                       kn_source_size(source, axis_of(window, rank, i)->kernel).text, i);
     kn_source_line(source, "int inside = 1;");
     for (int i = 2; i < rank; i++) {
         const kn_window_axis *axis = axis_of(window, rank, i);
+        const kn_code stride = kn_source_size(source, axis->stride);
+        const kn_code before = kn_source_size(source, axis->pad_begin);
+        const kn_code dilation = kn_source_size(source, axis->dilation);
+        const kn_code last =
+            kn_source_size(source, (is_transposed ? axis->output : axis->input) - 1);
         if (is_transposed) {
-            kn_source_line(source, "idx u%d = c%d + %" PRId64 " - k%d * %" PRId64 ";", i, i,
-                           axis->pad_begin, i, axis->dilation);
-            kn_source_line(source, "inside &= u%d %% %" PRId64 " == 0; u%d /= %" PRId64 ";", i,
-                           axis->stride, i, axis->stride);
+            kn_source_line(source, "idx u%d = c%d + %s - k%d * %s;", i, i, before.text, i,
+                           dilation.text);
+            kn_source_line(source, "inside &= u%d %% %s == 0; u%d /= %s;", i, stride.text, i,
+                           stride.text);
         } else {
-            kn_source_line(source,
-                           "const idx u%d = c%d * %" PRId64 " - %" PRId64 " + k%d * %" PRId64 ";",
-                           i, i, axis->stride, axis->pad_begin, i, axis->dilation);
+            kn_source_line(source, "const idx u%d = c%d * %s - %s + k%d * %s;", i, i, stride.text,
+                           before.text, i, dilation.text);
         }
-        kn_source_line(source, "const idx x%d = CLAMP(u%d, 0, %" PRId64 "); inside &= x%d == u%d;",
-                       i, i, (is_transposed ? axis->output : axis->input) - 1, i, i);
+        kn_source_line(source, "const idx x%d = CLAMP(u%d, 0, %s); inside &= x%d == u%d;", i, i,
+                       last.text, i, i);
     }
     return (kn_at){'x', rank, source->own.lane_axis};
 }

@@ -69,14 +69,18 @@ static kiln_status time_once(chooser *self, CUgraphExec graph, float *ms) {
 
 /* In a graph, as it will run: a small layer takes less time on the GPU than it takes to queue. */
 static kiln_status measure(chooser *self, float *ms) {
-    const float enough_ms = 0.4f, queueing_ms = 0.1f;
+    const float enough_ms = 0.4f, queueing_ms = 0.1f, uncaptured_ms = 1000;
     KN_TRY(time_once(self, NULL, ms));
     if (*ms > 2 * self->best_ms + queueing_ms || self->gpu->avoided & KN_AVOID_GRAPHS)
         return KILN_OK;
     self->repeats = (int)fmaxf(1, fminf(16, enough_ms / *ms));
     CUgraphExec graph;
-    KN_TRY(kn_gpu_capture(self->gpu, self->gpu->stream, issue_trial, self, &graph));
-    kiln_status status = KILN_OK;
+    kiln_status status = kn_gpu_capture(self->gpu, self->gpu->stream, issue_trial, self, &graph);
+    if (status != KILN_OK) {
+        /* It would cost the whole run its graph, but it still beats the layer's own kernel. */
+        *ms += uncaptured_ms;
+        return status == KILN_ERROR_DEVICE ? KILN_OK : status;
+    }
     *ms = INFINITY;
     for (int i = 0; status == KILN_OK && i < 3; i++) {
         float once = INFINITY;

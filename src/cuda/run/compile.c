@@ -7,6 +7,9 @@
 
 #include "cuda/run/gpu.h"
 
+#define TEXT(...) #__VA_ARGS__
+#define EXPANDED_TEXT(...) TEXT(__VA_ARGS__)
+
 typedef struct job {
     const char *source;
     kn_arena arena;
@@ -84,8 +87,7 @@ static kiln_status nvrtc_status(const kn_gpu *gpu, nvrtcResult result, const cha
 static kiln_status build_image(const kn_gpu *gpu, job *self, nvrtcProgram program) {
     char target[64];
     (void)snprintf(target, sizeof target, "--gpu-architecture=%s", gpu->isa);
-    /* NVRTC's own cache, which goes through the driver, would only hold everything twice. */
-    const char *const options[] = {target, "--disable-warnings", "--no-cache"};
+    const char *const options[] = {target, KN_CUDA_OPTIONS};
     kiln_status status = NVRTC(gpu, nvrtcCompileProgram, program, KN_COUNT_OF(options), options);
     if (status != KILN_OK) {
         size_t size = 0;
@@ -102,8 +104,9 @@ static kiln_status build_image(const kn_gpu *gpu, job *self, nvrtcProgram progra
 
 static kiln_status obtain(const batch *all, job *self) {
     const kn_gpu *gpu = all->gpu;
-    self->recipe = kn_arena_printf(&self->arena, "// %s, NVRTC %d\n%s%s", gpu->isa,
-                                   gpu->nvrtc_version, kn_cuda_header, self->source);
+    self->recipe =
+        kn_arena_printf(&self->arena, "// %s, NVRTC %d, %s\n%s%s", gpu->isa, gpu->nvrtc_version,
+                        EXPANDED_TEXT(KN_CUDA_OPTIONS), kn_cuda_header, self->source);
     const char *path = self->recipe ? kn_arena_printf(&self->arena, "%s/%016" PRIx64 ".kernel",
                                                       all->folder, kn_hash_string(self->recipe))
                                     : NULL;

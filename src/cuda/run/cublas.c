@@ -70,17 +70,29 @@ static kiln_status make_operation(const kn_offer *offer, product *self) {
     return SET(gpu, MatmulDesc, self->operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
 }
 
-static kiln_status make_preference(kn_gpu *gpu, product *self) {
+/* Of every matrix in the batch, and not only the first: a misaligned load spoils the context. */
+static uint32_t alignment_of(const kn_cuda_layer *layer, kn_cuda_matrix matrix) {
+    int64_t step = layer->product.batch > 1 ? matrix.batch_stride * (layer->is_half ? 2 : 4) : 0;
+    uint32_t alignment = KN_CUDA_VECTOR_BYTES;
+    while (step % alignment != 0)
+        alignment /= 2;
+    return alignment;
+}
+
+static kiln_status make_preference(const kn_offer *offer, kn_cuda_matrix y, product *self) {
     static const cublasLtMatmulPreferenceAttributes_t alignments[] = {
         CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
         CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES};
+    kn_gpu *gpu = offer->gpu;
+    const kn_cuda_matrix matrices[] = {offer->layer.product.weights, offer->layer.product.x, y, y};
     const uint64_t workspace = WORKSPACE;
     /* Split sums are joined in float32, and in a fixed order. */
-    const uint32_t alignment = KN_CUDA_VECTOR_BYTES,
-                   scheme = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+    const uint32_t scheme = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
     KN_TRY(KN_CUBLAS(gpu, cublasLtMatmulPreferenceCreate, &self->preference));
-    for (size_t i = 0; i < KN_COUNT_OF(alignments); i++)
+    for (size_t i = 0; i < KN_COUNT_OF(alignments); i++) {
+        const uint32_t alignment = alignment_of(&offer->layer, matrices[i]);
         KN_TRY(SET(gpu, MatmulPreference, self->preference, alignments[i], alignment));
+    }
     KN_TRY(SET(gpu, MatmulPreference, self->preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
                scheme));
     return SET(gpu, MatmulPreference, self->preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
@@ -100,7 +112,7 @@ static kiln_status propose(kn_offer *offer) {
     KN_TRY(make_layout(offer, shape->rows, shape->depth, shape->x, &self->x));
     KN_TRY(make_layout(offer, shape->rows, shape->columns, y, &self->y));
     KN_TRY(make_operation(offer, self));
-    KN_TRY(make_preference(gpu, self));
+    KN_TRY(make_preference(offer, y, self));
     int count = 0;
     KN_TRY(KN_CUBLAS(gpu, cublasLtMatmulAlgoGetHeuristic, gpu->cublas, self->operation,
                      self->weights, self->x, self->y, self->y, self->preference, MOST_PROPOSALS,

@@ -6,6 +6,7 @@
 
 /* With fewer runs than this, timing the libraries' engines costs more than it can save. */
 #define FEWEST_RUNS_TO_TUNE 1000
+#define OLDEST_ARCHITECTURE 75
 
 static kiln_status read_avoided(unsigned *avoided) {
     static const char *const words[] = {"tuning", "graphs", "fusion", "cudnn", "cublas"};
@@ -76,6 +77,10 @@ static kiln_status describe(kn_gpu *gpu, int driver) {
                      CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, gpu->device));
     KN_TRY(KN_DRIVER(gpu, cuDeviceGetAttribute, &minor,
                      CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, gpu->device));
+    KN_REQUIRE(major * 10 + minor >= OLDEST_ARCHITECTURE, KILN_ERROR_DEVICE,
+               "GPU %d, %s, has compute capability %d.%d, and CUDA %d needs at least %d.%d",
+               gpu->ordinal, name, major, minor, CUDA_VERSION / 1000, OLDEST_ARCHITECTURE / 10,
+               OLDEST_ARCHITECTURE % 10);
     (void)gpu->api.nvrtcVersion(&nvrtc[0], &nvrtc[1]);
     gpu->nvrtc_version = nvrtc[0] * 1000 + nvrtc[1];
     (void)snprintf(gpu->isa, sizeof gpu->isa, "sm_%d", major * 10 + minor);
@@ -92,9 +97,11 @@ static kiln_status start_libraries(kn_gpu *gpu) {
     return KN_CUDNN(gpu, cudnnCreate, &gpu->cudnn);
 }
 
-/* The primary context is the one that the CUDA runtime uses, and so the caller's. */
+/* The primary context is the one that the CUDA runtime uses, and so the caller's. It is never
+ * released: the last release would reset it under the libraries, which stay loaded. */
 kiln_status kn_gpu_open(kn_gpu *gpu, const kiln_plan_options *options) {
-    *gpu = (kn_gpu){.issuing = PTHREAD_MUTEX_INITIALIZER, .remarking = PTHREAD_MUTEX_INITIALIZER};
+    *gpu = (kn_gpu){.issuing = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
+                    .remarking = PTHREAD_MUTEX_INITIALIZER};
     int driver;
     KN_TRY(read_options(gpu, options));
     KN_TRY(find_device(gpu, &driver));
@@ -122,8 +129,6 @@ void kn_gpu_close(kn_gpu *gpu) {
             (void)api->cuStreamDestroy(gpu->stream);
         (void)api->cuCtxPopCurrent(&(CUcontext){0});
     }
-    if (gpu->context)
-        (void)api->cuDevicePrimaryCtxRelease(gpu->device);
     kn_arena_free(&gpu->arena);
     kn_arena_free(&gpu->remark_arena);
 }

@@ -36,7 +36,8 @@ typedef struct kn_gpu {
     struct kn_cuda_holding *holdings;
 
     /* cuDNN's handle and plans, and cuBLASLt's descriptors, take one caller at a time. It is held
-     * only while work is queued or captured, and never for a replay. */
+     * while a layer is queued, and never for a replay. It is recursive, and also held for the whole
+     * of a capture: the handle has streams of its own, which stay in a capture until it ends. */
     pthread_mutex_t issuing;
     cudnnHandle_t cudnn;
     cublasLtHandle_t cublas;

@@ -11,6 +11,8 @@ static kiln_status issue_kernel(kn_gpu *gpu, const kn_cuda_kernel *kernel,
         addresses[i] = kn_gpu_address(frame, kernel->arguments.items[i]);
         arguments[1 + i] = &addresses[i];
     }
+    for (size_t i = 0; i < kernel->sizes.count; i++)
+        arguments[1 + kernel->arguments.count + i] = &kernel->sizes.items[i];
     return KN_DRIVER(gpu, cuLaunchKernel, kernel->function, kernel->blocks, 1, 1, kernel->threads,
                      1, 1, 0, frame->stream, arguments, NULL);
 }
@@ -30,15 +32,22 @@ kiln_status kn_gpu_issue(kn_gpu *gpu, const kn_cuda_launch *launch, const kn_gpu
 }
 
 /* The relaxed mode leaves other threads, and the libraries on this one, free to allocate. */
+static kiln_status record(kn_gpu *gpu, CUstream stream, kiln_status (*work)(void *context),
+                          void *context, CUgraph *captured) {
+    KN_TRY(KN_DRIVER(gpu, cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    kiln_status status = work(context);
+    CUresult ended = gpu->api.cuStreamEndCapture(stream, captured);
+    KN_TRY(status);
+    return kn_driver_status(&gpu->api, ended, "cuStreamEndCapture");
+}
+
 kiln_status kn_gpu_capture(kn_gpu *gpu, CUstream stream, kiln_status (*work)(void *context),
                            void *context, CUgraphExec *graph) {
     *graph = NULL;
-    KN_TRY(KN_DRIVER(gpu, cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_RELAXED));
-    kiln_status status = work(context);
     CUgraph captured = NULL;
-    CUresult ended = gpu->api.cuStreamEndCapture(stream, &captured);
-    if (status == KILN_OK)
-        status = kn_driver_status(&gpu->api, ended, "cuStreamEndCapture");
+    pthread_mutex_lock(&gpu->issuing);
+    kiln_status status = record(gpu, stream, work, context, &captured);
+    pthread_mutex_unlock(&gpu->issuing);
     CUgraphExec made;
     if (status == KILN_OK)
         status = KN_DRIVER(gpu, cuGraphInstantiateWithFlags, &made, captured, 0);

@@ -69,12 +69,28 @@ static kiln_status load(const char *title, const char *stem, int major, const sy
     return find_symbols(library, file, symbols, api);
 }
 
+/* NVRTC opens this part of itself by name when it first compiles, and does not look in its own
+ * folder. Once loaded, it is found. If it is not there, NVRTC's error names it. */
+static void load_builtins(const kn_cuda_api *api) {
+    Dl_info info;
+    int major, minor;
+    if (!dladdr((void *)api->nvrtcVersion, &info) || !strrchr(info.dli_fname, '/') ||
+        api->nvrtcVersion(&major, &minor) != NVRTC_SUCCESS)
+        return;
+    char path[PATH_MAX];
+    (void)snprintf(path, sizeof path, "%.*s/libnvrtc-builtins.so.%d.%d",
+                   (int)(strrchr(info.dli_fname, '/') - info.dli_fname), info.dli_fname, major,
+                   minor);
+    (void)dlopen(path, RTLD_NOW | RTLD_LOCAL);
+}
+
 kiln_status kn_cuda_load_libraries(kn_cuda_api *api) {
     static const symbol nvrtc[] = {KN_NVRTC_FUNCTIONS(SYMBOL){0}};
     static const symbol cublas[] = {KN_CUBLAS_FUNCTIONS(SYMBOL){0}};
     static const symbol cudnn[] = {KN_CUDNN_FUNCTIONS(SYMBOL){0}};
     /* cuDNN is last, because it looks for the other two by name, and then finds these. */
     KN_TRY(load("NVRTC", "libnvrtc", CUDA_VERSION / 1000, nvrtc, api));
+    load_builtins(api);
     KN_TRY(load("cuBLASLt", "libcublasLt", CUBLAS_VER_MAJOR, cublas, api));
     return load("cuDNN", "libcudnn", CUDNN_MAJOR, cudnn, api);
 }

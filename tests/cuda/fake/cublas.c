@@ -96,7 +96,7 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t matmulDesc,
 }
 
 cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t *pref) {
-    *pref = fake_new(1);
+    *pref = fake_new(4 * sizeof(uint32_t)); /* the four alignments */
     return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -109,6 +109,9 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t p
                                                     const void *buf, size_t sizeInBytes) {
     EXPECT(pref && buf &&
            sizeInBytes == (attr == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES ? 8 : 4));
+    int operand = (int)attr - CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES;
+    if (operand >= 0 && operand < 4)
+        memcpy((uint32_t *)pref + operand, buf, sizeInBytes);
     return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -122,6 +125,12 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     cublasLtMatmulPreference_t preference, int requestedAlgoCount,
     cublasLtMatmulHeuristicResult_t heuristicResultsArray[], int *returnAlgoCount) {
     EXPECT(lightHandle && Adesc && Bdesc && Cdesc && Ddesc && preference && requestedAlgoCount > 1);
+    const layout *layouts[] = {(layout *)Adesc, (layout *)Bdesc, (layout *)Cdesc, (layout *)Ddesc};
+    for (int i = 0; i < 4; i++) {
+        uint32_t alignment = ((uint32_t *)preference)[i];
+        EXPECT(alignment &&
+               layouts[i]->batch_stride * (layouts[i]->is_half ? 2 : 4) % alignment == 0);
+    }
     bool is_fused = ((operation *)operationDesc)->epilogue != CUBLASLT_EPILOGUE_DEFAULT;
     if (fake_refuses("cublas") || (is_fused && fake_refuses("fused")))
         return CUBLAS_STATUS_NOT_SUPPORTED;

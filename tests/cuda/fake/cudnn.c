@@ -28,6 +28,7 @@ typedef struct record {
 
 struct cudnnContext {
     cudaStream_t stream;
+    cudaStream_t captured; /* the real one's own streams stay in a capture until that ends */
 };
 
 static const attribute *find(const record *self, cudnnBackendAttributeName_t name) {
@@ -306,12 +307,20 @@ static void run_graph(void *data) {
     free(y.values);
 }
 
+static bool is_capturing(CUstream stream) {
+    CUstreamCaptureStatus status;
+    return cuStreamIsCapturing(stream, &status) == CUDA_SUCCESS &&
+           status == CU_STREAM_CAPTURE_STATUS_ACTIVE;
+}
+
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t executionPlan,
                                   cudnnBackendDescriptor_t variantPack) {
     const record *plan = executionPlan, *pack = variantPack;
     EXPECT(plan->is_final && pack->is_final && plan->engine != NONDETERMINISTIC);
     if (plan->engine == UNRUNNABLE)
         return CUDNN_STATUS_NOT_SUPPORTED;
+    EXPECT(handle->captured == handle->stream || !is_capturing(handle->captured));
+    handle->captured = is_capturing(handle->stream) ? handle->stream : NULL;
     ++*(is_fused(plan->graph) ? &fake_counts.cudnn_fused : &fake_counts.cudnn_bare);
     fake_queue(handle->stream, run_graph, &(execution){plan->graph, plan->engine, *pack},
                sizeof(execution));

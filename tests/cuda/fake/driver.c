@@ -2,6 +2,7 @@
 #include <math.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "fake.h"
 
@@ -305,6 +306,7 @@ CUresult cuGraphDestroy(CUgraph hGraph) {
 
 CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph) {
     EXPECT(hStream->capture);
+    (void)usleep(setting("FAKE_CUDA_DAWDLE", 0));
     *phGraph = (CUgraph)hStream->capture;
     hStream->capture = NULL;
     if (!fake_refuses("capture"))
@@ -463,22 +465,15 @@ CUresult cuDeviceGetName(char *name, int len, CUdevice dev) {
     return CUDA_SUCCESS;
 }
 
-/* GPU 0 passes for a Hopper, and the others for Amperes. */
+/* GPU 0 passes for a Hopper, and each after it for a generation older. */
 CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev) {
-    *pi = attrib == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? (dev ? 8 : 9) : 0;
+    *pi = attrib == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 - dev : 0;
     return CUDA_SUCCESS;
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev) {
     (void)dev;
-    fake_counts.alive++;
     *pctx = (CUcontext)&legacy_stream;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuDevicePrimaryCtxRelease(CUdevice dev) {
-    (void)dev;
-    fake_counts.alive--;
     return CUDA_SUCCESS;
 }
 

@@ -6,6 +6,7 @@
  *   FAKE_CUDA_DEVICES, FAKE_CUDA_MEMORY, FAKE_CUDA_VERSION  how many GPUs, bytes, and which driver
  *   FAKE_CUDA_REFUSE  any of fused, bare, fallback, cublas, capture and compile; or relu, which
  *                     cuDNN then silently leaves out
+ *   FAKE_CUDA_DAWDLE  microseconds that a capture stays open, for other threads to run into
  *   FAKE_CUDA_DRY     nothing is compiled or computed
  *   FAKE_CUDA_COUNTS  a file that receives the numbers of some calls, as JSON */
 #ifndef TESTS_CUDA_FAKE_H

@@ -33,7 +33,7 @@ static const char header[] =
     "  expm1f(float), fabsf(float), floorf(float), fminf(float, float), log1pf(float), "
     "logf(float),\n"
     "  powf(float, float), rintf(float), sinf(float), sinhf(float), sqrtf(float), tanf(float),\n"
-    "  tanhf(float);\n";
+    "  tanhf(float), fmaf(float, float, float);\n";
 
 /* Misaligned vectors and overflowing indices trap. */
 static const char command[] =
@@ -79,11 +79,13 @@ static void compile(const char *source, const char *path) {
     EXPECT(compiler);
     (void)fprintf(compiler, "%s%s\nconst int has_barriers = %d;\n", header, source,
                   strstr(source, "__syncthreads") != NULL);
-    (void)fputs("void entry(long long count, void **p) { netkiln(count", compiler);
-    int pointers = 0;
+    (void)fputs("void entry(long long count, void **p, long long *n) { netkiln(count", compiler);
+    int pointers = 0, sizes = 0;
     for (const char *next = source; (next = strstr(next + 1, "__restrict__"));)
         (void)fprintf(compiler, ", p[%d]", pointers++);
-    (void)fprintf(compiler, "); }\nconst int pointers = %d;\n", pointers);
+    for (const char *next = source; (next = strstr(next + 1, ", long long n"));)
+        (void)fprintf(compiler, ", n[%d]", sizes++);
+    (void)fprintf(compiler, "); }\nconst int pointers = %d, sizes = %d;\n", pointers, sizes);
     EXPECT(pclose(compiler) == 0);
 }
 
@@ -135,8 +137,8 @@ nvrtcResult nvrtcGetCUBIN(nvrtcProgram prog, char *cubin) {
 struct CUmod_st {
     void *library;
     machine *machine;
-    void (*entry)(long long count, void **pointers);
-    int pointers;
+    void (*entry)(long long count, void **pointers, long long *sizes);
+    int pointers, sizes;
     unsigned bound;
     bool has_barriers;
 };
@@ -154,8 +156,9 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     self->library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     EXPECT(self->library && unlink(path) == 0);
     self->machine = dlsym(self->library, "machine");
-    self->entry = (void (*)(long long, void **))dlsym(self->library, "entry");
+    self->entry = (void (*)(long long, void **, long long *))dlsym(self->library, "entry");
     self->pointers = *(int *)dlsym(self->library, "pointers");
+    self->sizes = *(int *)dlsym(self->library, "sizes");
     self->bound = *(unsigned *)dlsym(self->library, "bound");
     self->has_barriers = *(int *)dlsym(self->library, "has_barriers");
     return CUDA_SUCCESS;
@@ -178,6 +181,7 @@ typedef struct launch {
     unsigned blocks, threads;
     long long count;
     void *pointers[256];
+    long long sizes[256];
 } launch;
 
 /* Only one launch runs at a time. */
@@ -200,7 +204,7 @@ static void barrier(void) {
 }
 
 static void run_thread(void) {
-    running->module->entry(running->count, running->pointers);
+    running->module->entry(running->count, running->pointers, running->sizes);
     finished++;
 }
 
@@ -250,6 +254,8 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
         made.pointers[i] = *(void **)kernelParams[1 + i];
         fake_expect_device(made.pointers[i], 1);
     }
+    for (int i = 0; i < made.module->sizes; i++)
+        made.sizes[i] = *(long long *)kernelParams[1 + made.module->pointers + i];
     fake_counts.launches++;
     fake_queue(hStream, run_launch, &made, sizeof made);
     return CUDA_SUCCESS;
