@@ -289,20 +289,8 @@ kiln_value *kiln_relu6(kiln_value *x) {
     return kn_net_apply(x->net, "relu6", &kn_op_clip, NULL, inputs, 3);
 }
 
-kiln_value *kiln_leaky_relu(kiln_value *x, float slope) {
-    return unary(x, "leaky_relu", &kn_op_leaky_relu, &(kn_attrs){.activation.alpha = slope});
-}
-
 kiln_value *kiln_sigmoid(kiln_value *x) {
     return unary(x, "sigmoid", &kn_op_sigmoid, NULL);
-}
-
-kiln_value *kiln_tanh(kiln_value *x) {
-    return unary(x, "tanh", &kn_op_tanh, NULL);
-}
-
-kiln_value *kiln_hard_swish(kiln_value *x) {
-    return unary(x, "hard_swish", &kn_op_hard_swish, NULL);
 }
 
 kiln_value *kiln_softmax(kiln_value *x, int axis) {

@@ -64,13 +64,14 @@ static kiln_value *every_layer(kiln_value *x) {
         kiln_scope_leave(net);
     }
     x = kiln_mul(x, kiln_sigmoid(kiln_global_avg_pool(x)));
-    kiln_value *branches[] = {
-        kiln_hard_swish(kiln_conv2d(
-            x, "wide", KILN_CONV(.channels = 5, .kernel = 1, .kernel_w = 3, .padding_w = 1))),
-        kiln_leaky_relu(kiln_avg_pool2d(x, KILN_POOL(.kernel = 3, .stride = 1, .padding = 1)), .1f),
-    };
+    kiln_value *wide = kiln_conv2d(
+        x, "wide", KILN_CONV(.channels = 5, .kernel = 1, .kernel_w = 3, .padding_w = 1));
+    kiln_value *pooled = kiln_avg_pool2d(x, KILN_POOL(.kernel = 3, .stride = 1, .padding = 1));
+    kiln_value *branches[] = {kiln_op(net, "HardSwish", &wide, 1, NULL),
+                              kiln_op(net, "LeakyRelu", &pooled, 1, "{\"alpha\": 0.1}")};
     x = kiln_flatten(kiln_relu(kiln_concat(branches, 2, 1)));
-    x = kiln_tanh(kiln_dense(x, "fc1", KILN_DENSE(.features = 20, .no_bias = true)));
+    x = kiln_dense(x, "fc1", KILN_DENSE(.features = 20, .no_bias = true));
+    x = kiln_op(net, "Tanh", KILN_VALUES(x), NULL);
     x = kiln_prelu(kiln_batch_norm(x, "bn1d", 1e-5f), "act1d");
     return kiln_softmax(kiln_dense(x, "fc2", KILN_DENSE(.features = 7, .in_features = 20)), -1);
 }
