@@ -17,11 +17,15 @@
 
 /* Graphs */
 
-/* In one graph, without those of its bodies. */
+/* In one graph, with those of its bodies. */
 #define KN_MAX_NODES 2000000
 /* Nodes that come from expanding calls. A few functions that each call the next twice make a tiny
  * file reach this, so it is lower. */
 #define KN_MAX_INLINED_NODES 500000
+/* What constant folding may read and write in all; see passes/fold_cost.h. Nothing is refused: the
+ * rest is left for a run to compute. */
+#define KN_FOLDED_PER_BYTE 64
+#define KN_FREE_FOLDED_BYTES (32 << 20)
 /* Of one node. */
 #define KN_MAX_OUTPUTS 65536
 /* Over all closures, which may nest so that their free variables grow with the square of the

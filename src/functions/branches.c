@@ -16,14 +16,12 @@ kiln_status kn_outcome_of(kn_specializer *self, kn_term *result, const kn_outcom
     KN_TRY(kn_require_no_pending(self));
     if (result->kind == KN_TERM_PENDING)
         return kn_fail_not_tail_call(result->items[0], &self->draft->symbols);
-    kn_outcome returned = {KN_RETURNS, result};
-    KN_TRY(kn_save_variables(self, &returned.variables));
-    return keep(self, &returned, outcome);
+    return keep(self, &(kn_outcome){KN_RETURNS, result, .variables = self->current}, outcome);
 }
 
 kiln_status kn_conclude(kn_specializer *self, const kn_outcome *outcome, kn_term **result) {
     if (outcome->kind == KN_RETURNS) {
-        kn_restore_variables(self, &outcome->variables);
+        self->current = outcome->variables;
         *result = outcome->term;
         return KILN_OK;
     }
@@ -52,8 +50,8 @@ static kiln_status add_if(kn_specializer *self, const kn_outcome *branch, kn_par
                            (int)inputs.count, node);
 }
 
-kiln_status kn_select(kn_specializer *self, const kn_outcome *branch, const kn_values sides[2],
-                      kn_values *chosen) {
+static kiln_status select_by_if(kn_specializer *self, const kn_outcome *branch,
+                                const kn_values sides[2], kn_values *chosen) {
     kn_part parts[2] = {0};
     for (size_t i = 0; i < sides[0].count; i++)
         for (int side = 0; side < 2 && sides[0].items[i] != sides[1].items[i]; side++)
@@ -67,6 +65,81 @@ kiln_status kn_select(kn_specializer *self, const kn_outcome *branch, const kn_v
         KN_TRY(KN_PUSH(self->arena, chosen, differ ? node->outputs[next++] : sides[0].items[i]));
     }
     return KILN_OK;
+}
+
+/* Branches that both end by calling the same function would, in a chain, double the graph at each
+ * link. So a large function is called once, after an If that chooses its operands. A small one
+ * stays in the branches, where constant operands can be folded into it. */
+enum { LARGE_FUNCTION = 256, MOST_SHARED_CALLS = 8 };
+
+/* The newest node that gives one side a value which the other lacks. */
+static const kn_node *last_node(const kn_values sides[2], int side) {
+    const kn_node *last = NULL;
+    for (size_t i = 0; i < sides[0].count; i++) {
+        const kn_node *node = sides[side].items[i]->producer;
+        if (node && sides[0].items[i] != sides[1].items[i] && (!last || node->id > last->id))
+            last = node;
+    }
+    return last;
+}
+
+/* The place of a value among the node's results, or -1. */
+static int place_among(const kn_node *node, const kn_value *value) {
+    return value->producer == node ? (int)(value->id - node->outputs[0]->id) : -1;
+}
+
+static bool is_weight(const kn_value *value) {
+    return value->constant && kn_type_count(&value->type) > KN_MAX_RANK;
+}
+
+static bool ends_alike(const kn_outcome *branch, const kn_values sides[2],
+                       const kn_node *const calls[2]) {
+    for (int side = 0; side < 2; side++)
+        if (!calls[side] || calls[side]->op->code != KN_OP_CALL ||
+            calls[side]->outputs[0]->id < branch->mark)
+            return false;
+    const kn_graph *body = kn_node_body(calls[0], 0);
+    bool alike = body == kn_node_body(calls[1], 0) && body->size >= LARGE_FUNCTION;
+    for (size_t i = 0; alike && i < sides[0].count; i++)
+        alike =
+            place_among(calls[0], sides[0].items[i]) == place_among(calls[1], sides[1].items[i]);
+    for (int i = 0; alike && i < calls[0]->input_count; i++) {
+        const kn_value *a = calls[0]->inputs[i], *b = calls[1]->inputs[i];
+        /* A weight that went through an If could not be packed. */
+        alike = a == b || (kn_type_equal(&a->type, &b->type) && !is_weight(a) && !is_weight(b));
+    }
+    return alike;
+}
+
+static kiln_status select_sharing(kn_specializer *self, const kn_outcome *branch,
+                                  const kn_values sides[2], int calls_left, kn_values *chosen) {
+    const kn_node *calls[2] = {last_node(sides, 0), last_node(sides, 1)}, *call;
+    if (!calls_left || !ends_alike(branch, sides, calls))
+        return select_by_if(self, branch, sides, chosen);
+    /* The call's operands follow the values; the condition holds the places of its results. */
+    size_t count = sides[0].count;
+    kn_values before[2] = {0};
+    for (int side = 0; side < 2; side++) {
+        for (size_t i = 0; i < count; i++) {
+            kn_value *value = sides[side].items[i];
+            KN_TRY(KN_PUSH(self->arena, &before[side],
+                           value->producer == calls[side] ? branch->condition : value));
+        }
+        for (int i = 0; i < calls[side]->input_count; i++)
+            KN_TRY(KN_PUSH(self->arena, &before[side], calls[side]->inputs[i]));
+    }
+    KN_TRY(select_sharing(self, branch, before, calls_left - 1, chosen));
+    KN_TRY(kn_graph_copy_node(self->draft, calls[0], chosen->items + count, &call));
+    chosen->count = count;
+    for (size_t i = 0; i < count; i++)
+        if (sides[0].items[i]->producer == calls[0])
+            chosen->items[i] = call->outputs[place_among(calls[0], sides[0].items[i])];
+    return KILN_OK;
+}
+
+kiln_status kn_select(kn_specializer *self, const kn_outcome *branch, const kn_values sides[2],
+                      kn_values *chosen) {
+    return select_sharing(self, branch, sides, MOST_SHARED_CALLS, chosen);
 }
 
 /* The function that a branch between two functions gives: it branches again when it is called. */
@@ -86,7 +159,8 @@ static kiln_status choose_function(kn_specializer *self, const kn_outcome *branc
     for (int side = 0; side < 2; side++)
         KN_TRY(kn_gather_tensors(self, sides[side], true, &captured));
     for (size_t i = 0; i < captured.count; i++)
-        KN_REQUIRE(captured.items[i]->id < branch->mark || kn_value_known(captured.items[i]),
+        KN_REQUIRE(captured.items[i]->id < branch->mark || !captured.items[i]->producer ||
+                       kn_value_known(captured.items[i]),
                    KILN_ERROR_UNSUPPORTED,
                    "the branches give different functions, '%s' and '%s', that capture values made "
                    "inside the branches; return those values too",
@@ -125,11 +199,12 @@ static kiln_status match(kn_specializer *self, const kn_outcome *branch, kn_term
     }
     if (is_data(a) && is_data(b)) {
         for (int side = 0; side < 2; side++) {
-            const kn_values *variables = &branch->sides[side]->variables;
-            if (sides[side]->kind == KN_TERM_VARIABLE)
-                KN_TRY(kn_term_tensor(self->arena,
-                                      kn_saved_variable(self, variables, sides[side]->variable),
-                                      &sides[side]));
+            kn_value *value;
+            if (sides[side]->kind != KN_TERM_VARIABLE)
+                continue;
+            KN_TRY(kn_read_variable(self, branch->sides[side]->variables, sides[side]->variable,
+                                    &value));
+            KN_TRY(kn_term_tensor(self->arena, value, &sides[side]));
         }
         *matched &= self->types_agree(&sides[0]->type, &sides[1]->type);
         return KILN_OK;
@@ -179,18 +254,18 @@ kiln_status kn_join_outcomes(kn_specializer *self, const kn_outcome *branch,
         return keep(self, branch, joined);
     kn_term *terms[2] = {branch->sides[0]->term, branch->sides[1]->term};
     KN_TRY_IN(match_results(self, branch, terms), KN_NODE_FORMAT, branch->name, kn_op_if.name);
-    kn_values sides[2] = {0};
+    kn_places assigned;
+    KN_TRY(kn_assigned_compare(self->arena, branch->sides[0]->variables,
+                               branch->sides[1]->variables, &assigned));
+    kn_values chosen, sides[2] = {0};
     for (int side = 0; side < 2; side++) {
-        for (size_t i = 0; i < self->variables.count; i++)
-            KN_TRY(KN_PUSH(self->arena, &sides[side],
-                           kn_saved_variable(self, &branch->sides[side]->variables, i)));
+        KN_TRY(kn_read_variables(self, branch->sides[side]->variables, &assigned, &sides[side]));
         KN_TRY(kn_gather_tensors(self, terms[side], true, &sides[side]));
     }
-    kn_outcome returned = {KN_RETURNS};
-    KN_TRY(kn_select(self, branch, sides, &returned.variables));
-    returned.variables.count = self->variables.count;
-    kn_value *const *next =
-        sides[0].count ? returned.variables.items + self->variables.count : NULL;
+    KN_TRY(kn_select(self, branch, sides, &chosen));
+    kn_outcome returned = {KN_RETURNS, .variables = branch->sides[0]->variables};
+    kn_value *const *next = chosen.items;
+    KN_TRY(kn_write_variables(self, &returned.variables, &assigned, &next));
     KN_TRY(kn_replace_tensors(self, terms[0], true, &next, &returned.term));
     return keep(self, &returned, joined);
 }
@@ -213,10 +288,9 @@ kiln_status kn_specialize_if(kn_specializer *specializer, const char *name, kn_v
                          .condition = condition, .mark = self->draft->values.count};
     if (!branch.name)
         return KILN_ERROR_MEMORY;
-    kn_values before;
-    KN_TRY(kn_save_variables(self, &before));
+    const kn_assigned *before = self->current;
     for (int side = 0; side < 2; side++) {
-        kn_restore_variables(self, &before);
+        self->current = before;
         KN_TRY(kn_call_inline(self, calls[side], result));
         KN_TRY(kn_outcome_of(self, *result, &branch.sides[side]));
     }

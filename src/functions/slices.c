@@ -9,6 +9,12 @@ typedef struct walk {
     kn_value *const *next;
 } walk;
 
+kiln_status kn_append_values(kn_arena *arena, kn_values *list, const kn_values *more) {
+    for (size_t i = 0; i < more->count; i++)
+        KN_TRY(KN_PUSH(arena, list, more->items[i]));
+    return KILN_OK;
+}
+
 static kiln_status gather_leaf(kn_term_mapper *mapper, kn_term **term) {
     walk *state = mapper->context;
     if ((*term)->kind != KN_TERM_TENSOR)
@@ -63,6 +69,21 @@ kiln_status kn_grow_map(kn_specializer *self) {
     return self->map ? KILN_OK : KILN_ERROR_MEMORY;
 }
 
+kiln_status kn_substitute(kn_specializer *self, const kn_values *values, const kn_values *from,
+                          kn_value *const *to, kn_values *substituted) {
+    KN_TRY(kn_grow_map(self));
+    for (size_t i = 0; i < from->count; i++)
+        self->map[from->items[i]->id] = to[i];
+    kiln_status status = KILN_OK;
+    for (size_t i = 0; status == KILN_OK && i < values->count; i++) {
+        kn_value *mapped = self->map[values->items[i]->id];
+        status = KN_PUSH(self->arena, substituted, mapped ? mapped : values->items[i]);
+    }
+    for (size_t i = 0; i < from->count; i++)
+        self->map[from->items[i]->id] = NULL;
+    return status;
+}
+
 /* `map` marks what has been seen. */
 static kiln_status need(kn_specializer *self, size_t mark, kn_part *part, kn_value *value) {
     if (!value || self->map[value->id] || value->constant)
@@ -108,18 +129,26 @@ kiln_status kn_slice_body(kn_specializer *self, const char *name, const kn_part 
                           const kn_graph **body) {
     kn_graph *graph;
     KN_TRY(kn_grow_map(self));
-    KN_TRY(kn_graph_extract(self->draft, name, part, self->map, &graph));
-    *body = graph;
-    return kn_arena_defer(self->arena, kn_graph_release, graph);
+    const kn_graph *model = self->last_body;
+    if (!model || model->symbols.names.count != self->draft->symbols.names.count)
+        model = self->draft;
+    KN_TRY(kn_graph_extract(model, name, part, self->map, &graph));
+    KN_TRY(kn_arena_defer(self->arena, kn_graph_release, graph));
+    self->last_body = *body = graph;
+    return KILN_OK;
 }
 
 static size_t moved_mark(const kn_specializer *self, const kn_part *part, size_t mark) {
-    for (size_t i = 0; i < part->nodes.count; i++) {
-        const kn_value *first = part->nodes.items[i]->outputs[0];
-        if (first->id >= mark)
-            return self->map[first->id]->id;
+    size_t low = 0, high = part->nodes.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (part->nodes.items[middle]->outputs[0]->id < mark)
+            low = middle + 1;
+        else
+            high = middle;
     }
-    return self->draft->values.count;
+    return low < part->nodes.count ? self->map[part->nodes.items[low]->outputs[0]->id]->id
+                                   : self->draft->values.count;
 }
 
 static kiln_status copy_again(kn_specializer *self, const kn_part *part, kn_values *values,

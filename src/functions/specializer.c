@@ -1,4 +1,4 @@
-/* The specializer's life, and its variables. */
+/* The specializer's life, and the graph that it ends with. */
 #include "functions/specializer.h"
 
 #include <stdio.h>
@@ -13,6 +13,7 @@ kiln_status kn_specializer_create(kn_arena *arena, kn_graph *draft,
     kn_specializer self = {arena, draft, *options,
                            options->sizes_may_vary ? same_rank : kn_types_may_be_equal,
                            .scope = ""};
+    draft->is_draft = true;
     *specializer = kn_arena_copy(arena, &self, sizeof self);
     return *specializer ? KILN_OK : KILN_ERROR_MEMORY;
 }
@@ -38,67 +39,14 @@ kiln_status kn_require_no_pending(const kn_specializer *self) {
                          : KILN_OK;
 }
 
-kiln_status kn_specializer_read(kn_specializer *specializer, const kn_term *term,
-                                kn_value **value) {
-    const kn_symbols *symbols = &specializer->draft->symbols;
-    if (term->kind == KN_TERM_PENDING)
-        return kn_fail_not_tail_call(term->items[0], symbols);
-    KN_REQUIRE(term->kind == KN_TERM_TENSOR || term->kind == KN_TERM_VARIABLE, KILN_ERROR_TYPE,
-               "%s is used where a tensor is needed", kn_term_text(term, symbols).text);
-    *value =
-        term->kind == KN_TERM_TENSOR ? term->recorded : specializer->current.items[term->variable];
-    return KILN_OK;
-}
-
-kiln_status kn_specializer_variable(kn_specializer *specializer, const char *name,
-                                    kiln_tensor *initial, kn_term **variable) {
-    kn_arena *arena = specializer->arena;
-    kn_variable added = {initial};
-    KN_TRY(kn_tensor_give(arena, kiln_tensor_retain(initial)));
-    KN_TRY(kn_graph_add_placeholder(specializer->draft, name, &initial->type, &added.start));
-    kn_term term = {KN_TERM_VARIABLE, .name = added.start->name, .type = initial->type,
-                    .variable = specializer->variables.count};
-    *variable = kn_arena_copy(arena, &term, sizeof term);
-    if (!*variable)
-        return KILN_ERROR_MEMORY;
-    KN_TRY(KN_PUSH(arena, &specializer->variables, added));
-    return KN_PUSH(arena, &specializer->current, added.start);
-}
-
-kiln_status kn_specializer_assign(kn_specializer *specializer, const kn_term *variable,
-                                  kn_value *value) {
-    const kn_symbols *symbols = &specializer->draft->symbols;
-    KN_TRY(kn_require_no_pending(specializer));
-    KN_REQUIRE(variable->kind == KN_TERM_VARIABLE, KILN_ERROR_TYPE,
-               "only a parameter can be assigned, and not %s",
-               kn_term_text(variable, symbols).text);
-    KN_REQUIRE(kn_types_may_be_equal(&variable->type, &value->type), KILN_ERROR_TYPE,
-               "parameter '%s' is %s, and is assigned %s", variable->name,
-               kn_type_text(&variable->type, symbols).text,
-               kn_type_text(&value->type, symbols).text);
-    specializer->current.items[variable->variable] = value;
-    return KILN_OK;
-}
-
-kiln_status kn_save_variables(kn_specializer *self, kn_values *saved) {
-    *saved = (kn_values){0};
-    for (size_t i = 0; i < self->current.count; i++)
-        KN_TRY(KN_PUSH(self->arena, saved, self->current.items[i]));
-    return KILN_OK;
-}
-
-kn_value *kn_saved_variable(const kn_specializer *self, const kn_values *saved, size_t index) {
-    return index < saved->count ? saved->items[index] : self->variables.items[index].start;
-}
-
-void kn_restore_variables(kn_specializer *self, const kn_values *saved) {
-    for (size_t i = 0; i < self->current.count; i++)
-        self->current.items[i] = kn_saved_variable(self, saved, i);
+static kn_value *last_value(const kn_specializer *self, size_t index) {
+    kn_value *assigned = kn_assigned_get(self->current, index);
+    return assigned ? assigned : self->variables.items[index].start;
 }
 
 static bool is_state(const kn_specializer *self, size_t index) {
     return !self->options.folds_unassigned ||
-           self->current.items[index] != self->variables.items[index].start;
+           last_value(self, index) != self->variables.items[index].start;
 }
 
 static kiln_status add_inputs(kn_specializer *self, kn_graph *graph) {
@@ -132,7 +80,8 @@ static kiln_status add_output(kn_specializer *self, kn_graph *graph, const char 
 static kiln_status fill(kn_specializer *self, kn_graph *graph) {
     const kn_graph *draft = self->draft;
     kn_part part = {0};
-    KN_TRY(kn_save_variables(self, &part.outputs));
+    for (size_t i = 0; i < self->variables.count; i++)
+        KN_TRY(KN_PUSH(self->arena, &part.outputs, last_value(self, i)));
     for (size_t i = 0; i < draft->outputs.count; i++)
         KN_TRY(KN_PUSH(self->arena, &part.outputs, draft->outputs.items[i].value));
     KN_TRY(kn_slice(self, 0, &part));
@@ -146,7 +95,7 @@ static kiln_status fill(kn_specializer *self, kn_graph *graph) {
             continue;
         const char *name =
             kn_arena_printf(self->arena, "%s.next", self->variables.items[i].start->name);
-        KN_TRY(add_output(self, graph, name, self->current.items[i]));
+        KN_TRY(add_output(self, graph, name, last_value(self, i)));
     }
     return KILN_OK;
 }

@@ -3,8 +3,8 @@
 #define KN_FUNCTIONS_SPECIALIZER_H
 
 #include "functions/specialize.h"
+#include "functions/variables.h"
 #include "graph/control.h"
-#include "graph/extract.h"
 
 /* A call in progress. */
 typedef struct kn_activation {
@@ -17,20 +17,15 @@ typedef struct kn_activation {
  * lead to them cannot become If nodes yet, and stay a tree. */
 typedef struct kn_outcome {
     enum { KN_RETURNS, KN_JUMPS, KN_BRANCHES } kind;
-    kn_term *term;               /* what is returned, or the recursive call */
-    const kn_activation *target; /* of a jump */
-    kn_values variables;         /* as the first two kinds leave them */
+    kn_term *term;                /* what is returned, or the recursive call */
+    const kn_activation *target;  /* of a jump */
+    const kn_assigned *variables; /* as the first two kinds leave them */
 
     const char *name;
     kn_value *condition;
     size_t mark; /* the id of the first value that the branches made */
     const struct kn_outcome *sides[2];
 } kn_outcome;
-
-typedef struct kn_variable {
-    kiln_tensor *initial;
-    kn_value *start; /* a placeholder for its value before the run */
-} kn_variable;
 
 struct kn_specializer {
     kn_arena *arena;
@@ -39,19 +34,28 @@ struct kn_specializer {
     kn_types_test *types_agree;
     const char *scope;
     KN_VECTOR(kn_variable) variables;
-    kn_values current; /* of the variables; assignment changes it in place */
+    const kn_assigned *current; /* since the enclosure began */
+    kn_enclosure *enclosure;    /* the innermost, or NULL */
     const kn_activation *running;
     const kn_term *pending; /* until the function or the branch that made it ends */
     kn_map memories;        /* a kn_memory for each function's code and context */
     kn_value **map;         /* by the draft's value ids; all NULL between uses */
     size_t map_size;
+    const kn_graph *last_body; /* the next shares its symbols */
+    /* The calls made and the nodes added by functions that other functions called, which is where
+     * a small program can grow without bound. It has the draft's nodes up to `counted_nodes`. */
+    size_t nested_work, counted_nodes;
 };
 
 /* What earlier calls of some code have shown. */
 typedef struct kn_memory {
-    KN_VECTOR(bool) varied; /* which slots its last loop carried, if it became one */
-    bool jumps_outward;     /* so that it cannot be a body of its own */
-    KN_VECTOR(struct kn_copy *) copies;
+    /* If it became a loop: which of its arguments' tensors the last one carried, and which
+     * variables. */
+    KN_VECTOR(bool) varied;
+    kn_places assigned;
+    bool jumps_outward; /* so that it cannot be a body of its own */
+    kn_map copies;      /* by the hash of the call: the latest kn_copy */
+    size_t copy_count;
 } kn_memory;
 
 /* specializer.c */
@@ -59,13 +63,10 @@ typedef struct kn_memory {
 kiln_status kn_memory_of(kn_specializer *self, const kn_term *function, kn_memory **memory);
 /* Fails if a recursive call's result is waiting to be returned. */
 kiln_status kn_require_no_pending(const kn_specializer *self);
-kiln_status kn_save_variables(kn_specializer *self, kn_values *saved);
-/* A variable that is newer than `saved` had its starting value then. */
-kn_value *kn_saved_variable(const kn_specializer *self, const kn_values *saved, size_t index);
-void kn_restore_variables(kn_specializer *self, const kn_values *saved);
 
 /* slices.c */
 
+kiln_status kn_append_values(kn_arena *arena, kn_values *list, const kn_values *more);
 /* Appends the tensors of `term`, in order. */
 kiln_status kn_gather_tensors(kn_specializer *self, kn_term *term, bool enters_functions,
                               kn_values *values);
@@ -78,6 +79,9 @@ kiln_status kn_replace_arguments(kn_specializer *self, const kn_term *call, kn_v
                                  kn_term **replaced);
 /* Makes `map` cover the draft. */
 kiln_status kn_grow_map(kn_specializer *self);
+/* Appends `values`, with `to` in place of any that is among `from`. */
+kiln_status kn_substitute(kn_specializer *self, const kn_values *values, const kn_values *from,
+                          kn_value *const *to, kn_values *substituted);
 /* Fills in the nodes from `mark` on that the part's outputs need, and appends to its inputs what
  * else those read. */
 kiln_status kn_slice(kn_specializer *self, size_t mark, kn_part *part);

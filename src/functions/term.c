@@ -5,8 +5,6 @@
 
 #include "base/util.h"
 
-enum { DEEPEST_TERM = 256 };
-
 static kiln_status make(kn_arena *arena, kn_term draft, kn_term **term) {
     *term = kn_arena_copy(arena, &draft, sizeof draft);
     return *term ? KILN_OK : KILN_ERROR_MEMORY;
@@ -25,9 +23,13 @@ static kiln_status extend(kn_arena *arena, kn_term draft, kn_term *const *more, 
             return kn_fail_not_tail_call(more[i]->items[0], NULL);
         items[draft.count++] = more[i];
         draft.depth = KN_MAX(draft.depth, more[i]->depth + 1);
+        draft.size += more[i]->size + 1;
     }
-    KN_REQUIRE(draft.depth <= DEEPEST_TERM, KILN_ERROR_UNSUPPORTED,
-               "tuples and closures nest more than %d deep", DEEPEST_TERM);
+    KN_REQUIRE(draft.depth <= KN_MAX_TERM_DEPTH, KILN_ERROR_UNSUPPORTED,
+               "tuples and closures nest more than %d deep", KN_MAX_TERM_DEPTH);
+    KN_REQUIRE(draft.size <= KN_MAX_CAPTURES, KILN_ERROR_UNSUPPORTED,
+               "a tuple or a closure holds more than %d values at all depths, which is the limit",
+               KN_MAX_CAPTURES);
     draft.items = items;
     return make(arena, draft, term);
 }
@@ -120,6 +122,41 @@ bool kn_terms_alike(const kn_term *a, const kn_term *b, kn_types_test *test) {
     if (a->kind == KN_TERM_TENSOR && b->kind == KN_TERM_TENSOR)
         return test(&a->type, &b->type);
     return a->kind == KN_TERM_TUPLE ? kn_calls_alike(a, b, test) : kn_terms_identical(a, b);
+}
+
+static uint64_t mix(uint64_t hash, uint64_t more) {
+    hash = (hash ^ more) * 0x9E3779B97F4A7C15u;
+    return hash ^ hash >> 32;
+}
+
+static uint64_t hash_tensor(const kn_term *term, bool by_identity) {
+    const kiln_tensor *constant = term->recorded ? term->recorded->constant : NULL;
+    bool is_short = constant && kn_type_count(&constant->type) <= KN_MAX_RANK;
+    if (by_identity && !is_short)
+        return (uintptr_t)term->recorded;
+    uint64_t hash = term->type.dtype;
+    for (int axis = 0; axis < term->type.rank; axis++)
+        hash = mix(hash, (uint64_t)term->type.dims[axis]);
+    for (size_t i = 0; by_identity && i < kn_type_bytes(&constant->type); i++)
+        hash = mix(hash, ((const unsigned char *)constant->data)[i]);
+    return hash;
+}
+
+static uint64_t hash_term(const kn_term *term, bool by_identity, int levels) {
+    if (term->kind == KN_TERM_TENSOR)
+        return hash_tensor(term, by_identity);
+    uint64_t hash = mix((uintptr_t)term->context, term->variable);
+    for (size_t i = 0; levels && i < term->count; i++)
+        hash = mix(hash, hash_term(term->items[i], by_identity || term->kind != KN_TERM_TUPLE,
+                                   levels - 1));
+    return hash;
+}
+
+uint64_t kn_call_hash(const kn_term *call) {
+    uint64_t hash = 0;
+    for (size_t i = 0; i < call->count; i++)
+        hash = mix(hash, hash_term(call->items[i], i < call->captured, 2));
+    return hash;
 }
 
 static void append(kn_type_string *string, const char *text) {

@@ -40,7 +40,8 @@ struct kiln_value {
     /* A tuple's items, or a function's captured values and then its bound arguments. */
     kn_term *const *items;
     size_t count, captured;
-    int depth; /* how deep `items` nest */
+    int depth;   /* how deep `items` nest */
+    size_t size; /* how many there are at all depths, where a shared one counts each time */
 
     kn_code *code;
     void *context; /* a function's or an opaque term's; the same pointer means the same thing */
@@ -81,8 +82,9 @@ bool kn_terms_alike(const kn_term *a, const kn_term *b, kn_types_test *test);
  * values and on alike arguments. */
 bool kn_calls_alike(const kn_term *a, const kn_term *b, kn_types_test *test);
 
-/* How deep calls may nest. */
-#define KN_MAX_CALL_DEPTH 256
+/* The same for any two calls that kn_calls_alike takes for alike under kn_type_equal. */
+uint64_t kn_call_hash(const kn_term *call);
+
 /* These two fail, saying why recursion cannot become a loop. `earlier` is the first call of the
  * same code, or NULL. Macros, for the reason that kn_fail is one. */
 #define kn_fail_not_tail_call(call, symbols)                                                       \

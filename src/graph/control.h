@@ -14,9 +14,6 @@
 
 #include "graph/graph.h"
 
-/* How deep bodies may nest. Passes, writers and the interpreter recurse that far. */
-#define KN_MAX_NESTING 64
-
 static inline int kn_node_body_count(const kn_node *node) {
     if (node->op->code == KN_OP_IF)
         return 2;

@@ -4,20 +4,39 @@
 
 #include "base/memory.h"
 
-kiln_status kn_graph_create_with(const char *name, const kn_symbols *symbols, kn_graph **graph) {
+/* `owner` is a graph of nothing but symbols, or NULL. */
+static kiln_status create_borrowing(const char *name, const kn_graph *owner, kn_graph **graph) {
     KN_TRY(kn_graph_create(name, graph));
-    /* Interned in order, each symbol keeps its number. */
-    kiln_status status = KILN_OK;
-    for (size_t i = 0; status == KILN_OK && i < symbols->names.count; i++) {
-        int64_t dim;
-        status =
-            kn_symbols_intern(&(*graph)->symbols, &(*graph)->arena, symbols->names.items[i], &dim);
-    }
+    if (!owner)
+        return KILN_OK;
+    (*graph)->symbol_owner = owner;
+    (*graph)->symbols = owner->symbols;
+    kiln_status status = kn_arena_defer(&(*graph)->arena, kn_graph_release, kn_graph_retain(owner));
     if (status != KILN_OK) {
         kn_graph_release(*graph);
         *graph = NULL;
     }
     return status;
+}
+
+kiln_status kn_graph_create_with(const char *name, const kn_symbols *symbols, kn_graph **graph) {
+    kn_graph *owner = NULL;
+    *graph = NULL;
+    kiln_status status = symbols->names.count ? kn_graph_create("", &owner) : KILN_OK;
+    /* Interned in order, each symbol keeps its number. */
+    for (size_t i = 0; status == KILN_OK && i < symbols->names.count; i++) {
+        int64_t dim;
+        status = kn_symbols_intern(&owner->symbols, &owner->arena, symbols->names.items[i], &dim);
+    }
+    if (status == KILN_OK)
+        status = create_borrowing(name, owner, graph);
+    kn_graph_release(owner);
+    return status;
+}
+
+kiln_status kn_graph_create_like(const char *name, const kn_graph *model, kn_graph **graph) {
+    return model->symbol_owner ? create_borrowing(name, model->symbol_owner, graph)
+                               : kn_graph_create_with(name, &model->symbols, graph);
 }
 
 kiln_status kn_graph_add_stand_in(kn_graph *graph, const kn_value *value, kn_value **input) {
@@ -111,9 +130,9 @@ static kiln_status fill(kn_graph *graph, const kn_part *part, kn_value **map) {
     return KILN_OK;
 }
 
-kiln_status kn_graph_extract(const kn_graph *source, const char *name, const kn_part *part,
+kiln_status kn_graph_extract(const kn_graph *model, const char *name, const kn_part *part,
                              kn_value **map, kn_graph **graph) {
-    KN_TRY(kn_graph_create_with(name, &source->symbols, graph));
+    KN_TRY(kn_graph_create_like(name, model, graph));
     kiln_status status = fill(*graph, part, map);
     kn_unmap_part(part, map);
     if (status != KILN_OK) {

@@ -12,8 +12,11 @@ typedef struct kn_part {
     kn_values inputs, outputs;
 } kn_part;
 
-/* An empty graph that numbers its symbols as `symbols` does. */
+/* An empty graph that numbers its symbols as `symbols` does, and can gain no others. */
 kiln_status kn_graph_create_with(const char *name, const kn_symbols *symbols, kn_graph **graph);
+/* The same with `model`'s symbols. It shares the table where it can, so that a body's cost does not
+ * depend on their number. */
+kiln_status kn_graph_create_like(const char *name, const kn_graph *model, kn_graph **graph);
 /* An input that stands for a value of another graph: it has the value's name, made unique, its type
  * and what is known of its elements. */
 kiln_status kn_graph_add_stand_in(kn_graph *graph, const kn_value *value, kn_value **input);
@@ -32,8 +35,8 @@ kiln_status kn_copy_part(kn_graph *target, const kn_part *part, kn_value **map);
 /* Clears all that the part can have put into `map`. */
 void kn_unmap_part(const kn_part *part, kn_value **map);
 
-/* The part as a graph of its own. `map` is all NULL, before and after. */
-kiln_status kn_graph_extract(const kn_graph *source, const char *name, const kn_part *part,
+/* The part as a graph of its own, with `model`'s symbols. `map` is all NULL, before and after. */
+kiln_status kn_graph_extract(const kn_graph *model, const char *name, const kn_part *part,
                              kn_value **map, kn_graph **graph);
 
 #endif

@@ -43,6 +43,20 @@ static kiln_status add_value(kn_graph *graph, const char *name, const kn_type *t
     return KN_PUSH(&graph->arena, &graph->values, *value);
 }
 
+static kiln_status note_symbols(kn_graph *graph, const kn_type *type) {
+    for (int axis = 0; axis < type->rank; axis++) {
+        const char *symbol = kn_symbols_name(&graph->symbols, type->dims[axis]);
+        if (!symbol || kn_map_get(&graph->symbol_places, symbol))
+            continue;
+        kn_symbol_place *place = kn_arena_alloc(&graph->arena, 1, sizeof *place);
+        if (!place)
+            return KILN_ERROR_MEMORY;
+        *place = (kn_symbol_place){graph->inputs.count - 1, axis};
+        KN_TRY(kn_map_put(&graph->symbol_places, &graph->arena, symbol, place));
+    }
+    return KILN_OK;
+}
+
 kiln_status kn_graph_add_input(kn_graph *graph, const char *name, const kn_type *type,
                                kn_value **value) {
     KN_REQUIRE(!kn_map_get(&graph->input_names, name), KILN_ERROR_TYPE, "two inputs are named '%s'",
@@ -52,7 +66,8 @@ kiln_status kn_graph_add_input(kn_graph *graph, const char *name, const kn_type 
     KN_TRY_IN(kn_type_check_size(type), "input '%s'", name);
     KN_TRY(add_value(graph, kn_arena_strdup(&graph->arena, name), type, value));
     KN_TRY(kn_map_put(&graph->input_names, &graph->arena, (*value)->name, *value));
-    return KN_PUSH(&graph->arena, &graph->inputs, *value);
+    KN_TRY(KN_PUSH(&graph->arena, &graph->inputs, *value));
+    return note_symbols(graph, type);
 }
 
 kiln_status kn_graph_add_constant(kn_graph *graph, const char *name, kiln_tensor *tensor,
@@ -86,9 +101,30 @@ kiln_status kn_graph_add_state(kn_graph *graph, const char *name, kiln_tensor *i
     return status;
 }
 
+/* The graph's `size` and `called_size` with one more node. */
+static kiln_status measure(const kn_graph *graph, const kn_node *node, size_t *size,
+                           size_t *called_size) {
+    *size = 1 + (graph->is_draft ? 0 : graph->size);
+    *called_size = graph->is_draft ? 0 : graph->called_size;
+    for (int i = 0; i < kn_node_body_count(node); i++) {
+        const kn_graph *body = kn_node_body(node, i);
+        *size += body->size;
+        *called_size += node->op->code == KN_OP_CALL ? body->size : body->called_size;
+    }
+    KN_REQUIRE(*called_size <= KN_MAX_INLINED_NODES, KILN_ERROR_UNSUPPORTED,
+               "the calls of functions expand to more than %d nodes, which is the limit; a loop "
+               "can take the place of repeated calls",
+               KN_MAX_INLINED_NODES);
+    KN_REQUIRE(*size <= KN_MAX_NODES && graph->nodes.count < KN_MAX_NODES, KILN_ERROR_UNSUPPORTED,
+               "the graph has more than %d nodes, which is the limit", KN_MAX_NODES);
+    return KILN_OK;
+}
+
 static kiln_status append_node(kn_graph *graph, kn_node draft, kn_arena *scratch,
                                const kn_node **added) {
     kn_call call;
+    size_t size, called_size;
+    KN_TRY(measure(graph, &draft, &size, &called_size));
     KN_TRY(kn_node_call(&draft, scratch, &call));
     call.symbols = &graph->symbols;
     KN_TRY_IN(kn_call_infer(&call), KN_NODE_FORMAT, draft.name, draft.op->name);
@@ -112,7 +148,10 @@ static kiln_status append_node(kn_graph *graph, kn_node draft, kn_arena *scratch
     }
     KN_TRY(kn_foresee(graph, node, &call, scratch));
     *added = node;
-    return KN_PUSH(arena, &graph->nodes, node);
+    KN_TRY(KN_PUSH(arena, &graph->nodes, node));
+    graph->size = size;
+    graph->called_size = called_size;
+    return KILN_OK;
 }
 
 kiln_status kn_graph_append(kn_graph *graph, const char *name, const kn_op *op,

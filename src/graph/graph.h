@@ -40,11 +40,27 @@ typedef struct kn_property {
     const char *key, *value;
 } kn_property;
 
+typedef struct kn_symbol_place {
+    size_t input;
+    int axis;
+} kn_symbol_place;
+
 typedef struct kn_graph {
     kn_arena arena; /* owns all that the graph points to, and a reference to each constant */
     atomic_int references;
     const char *name;
     int nesting; /* how deep the bodies of its nodes nest */
+    /* Its nodes with those of their bodies, and how many of those belong to functions. A function
+     * counts once for each call, so these bound any walk that enters bodies. */
+    size_t size, called_size;
+    /* The specializer's: most of its nodes end up dead, so their bodies do not add to its size. */
+    bool is_draft;
+    /* What constant folding may still spend on this graph and those made from it; see
+     * passes/fold_cost.h. It is unset until the first such pass. */
+    struct kn_allowance {
+        bool is_set;
+        double bytes;
+    } folding;
     KN_VECTOR(kn_value *) values;
     KN_VECTOR(kn_node *) nodes;
     KN_VECTOR(kn_value *) inputs; /* their names are unique */
@@ -55,7 +71,9 @@ typedef struct kn_graph {
     KN_VECTOR(kiln_tensor *) states;
     KN_VECTOR(kn_property) metadata;
     kn_symbols symbols;
+    const struct kn_graph *symbol_owner; /* if not NULL, `symbols` is its table, and is fixed */
     kn_map input_names, output_names, metadata_keys;
+    kn_map symbol_places; /* by name: the kn_symbol_place where the inputs first have a symbol */
 } kn_graph;
 
 kiln_status kn_graph_create(const char *name, kn_graph **graph);

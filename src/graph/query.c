@@ -82,19 +82,15 @@ const kn_node *kn_sole_reader(const kn_value *value, const kn_uses *uses) {
 static kiln_status check_symbol(const kn_graph *graph, kiln_tensor *const *inputs, size_t index,
                                 int axis) {
     const kn_value *input = graph->inputs.items[index];
-    int64_t symbol = input->type.dims[axis], size = inputs[index]->type.dims[axis];
-    for (size_t i = 0; i <= index; i++) {
-        const kn_value *first = graph->inputs.items[i];
-        for (int j = 0; j < first->type.rank; j++) {
-            if (first->type.dims[j] != symbol)
-                continue;
-            KN_REQUIRE(inputs[i]->type.dims[j] == size, KILN_ERROR_TYPE,
-                       "dimension %s is %" PRId64 " in input '%s' but %" PRId64 " in input '%s'",
-                       kn_symbols_name(&graph->symbols, symbol), inputs[i]->type.dims[j],
-                       first->name, size, input->name);
-            return KILN_OK;
-        }
-    }
+    const char *symbol = kn_symbols_name(&graph->symbols, input->type.dims[axis]);
+    const kn_symbol_place *first = symbol ? kn_map_get(&graph->symbol_places, symbol) : NULL;
+    if (!first)
+        return KILN_OK;
+    int64_t before = inputs[first->input]->type.dims[first->axis];
+    int64_t size = inputs[index]->type.dims[axis];
+    KN_REQUIRE(before == size, KILN_ERROR_TYPE,
+               "dimension %s is %" PRId64 " in input '%s' but %" PRId64 " in input '%s'", symbol,
+               before, graph->inputs.items[first->input]->name, size, input->name);
     return KILN_OK;
 }
 

@@ -83,8 +83,9 @@ static kiln_status rewrite(kn_rewriter *rewriter) {
 
 kiln_status kn_rewrite(const kn_graph *source, const kn_rewrite_options *options,
                        kn_graph **target) {
-    KN_TRY(kn_graph_create_with(source->name,
-                                options->symbols ? options->symbols : &source->symbols, target));
+    KN_TRY(options->symbols ? kn_graph_create_with(source->name, options->symbols, target)
+                            : kn_graph_create_like(source->name, source, target));
+    (*target)->folding = source->folding;
     kn_rewriter rewriter = {
         .source = source, .target = *target, .context = options->context, .options = options};
     kiln_status status = rewrite(&rewriter);

@@ -16,6 +16,9 @@ typedef struct kn_rewriter {
     kn_value **mapped;   /* by source id: the target's value, once there is one */
     kn_arena scratch;    /* freed when the rewrite ends */
     void *context;       /* the rule's own */
+    kn_map made;         /* for a rule to find again what it added to this target; in `scratch` */
+    size_t noted;        /* how many of the target's nodes the rule has looked at for `made` */
+    int loops;           /* how many the source is inside */
     const struct kn_rewrite_options *options;
     const struct kn_rewriter *outer; /* NULL unless the source is a body */
 } kn_rewriter;

@@ -65,6 +65,7 @@ static kn_rewriter rewriter_within(const kn_rewriter *outer, const kn_graph *bod
     return (kn_rewriter){.source = body,
                          .target = target,
                          .context = outer->context,
+                         .loops = outer->loops,
                          .options = outer->options,
                          .outer = outer};
 }
@@ -72,9 +73,10 @@ static kn_rewriter rewriter_within(const kn_rewriter *outer, const kn_graph *bod
 static kiln_status rewrite_body(const control *self, int index, const kn_graph **result) {
     const kn_graph *body = kn_node_body(self->node, index);
     kn_graph *target;
-    KN_TRY(kn_graph_create_with(body->name, &self->outer->target->symbols, &target));
+    KN_TRY(kn_graph_create_like(body->name, self->outer->target, &target));
     KN_TRY(kn_arena_defer(&self->outer->scratch, kn_graph_release, target));
     kn_rewriter inner = rewriter_within(self->outer, body, target);
+    inner.loops += self->node->op->code == KN_OP_WHILE;
     kiln_status status = fill_body(self, &inner);
     kn_arena_free(&inner.scratch);
     *result = target;
@@ -90,6 +92,27 @@ static bool widen(control *self, const kn_graph *body) {
         widened |= !kn_type_covers(before, after) && kn_type_join(before, after, before);
     }
     return widened;
+}
+
+/* Each attempt at a loop's body repeats those at the loops inside it, and a long chain of carried
+ * values may widen one at a time. Beyond these counts the sizes that varied in the source are taken
+ * to vary again, which settles it. A run still sees its body's true sizes. */
+enum { PATIENT_LOOPS = 3, PATIENT_ATTEMPTS = 4 };
+
+static kiln_status settle_body(control *self, int index, const kn_graph **result) {
+    const kn_graph *body = kn_node_body(self->node, index);
+    int attempt = self->outer->loops < PATIENT_LOOPS ? 0 : PATIENT_ATTEMPTS;
+    do {
+        for (int i = 0; attempt == PATIENT_ATTEMPTS && i < self->carried; i++) {
+            const kn_type *before = &body->inputs.items[i]->type;
+            for (int axis = 0; axis < before->rank; axis++)
+                if (before->dims[axis] == KN_DIM_UNKNOWN && axis < self->carried_types[i].rank)
+                    self->carried_types[i].dims[axis] = KN_DIM_UNKNOWN;
+        }
+        attempt++;
+        KN_TRY(rewrite_body(self, index, result));
+    } while (widen(self, *result));
+    return KILN_OK;
 }
 
 static kiln_status add_node(const control *self, const kn_attrs *attrs) {
@@ -126,11 +149,8 @@ kiln_status kn_rewrite_control(kn_rewriter *rewriter, const kn_node *node) {
     KN_TRY(choose_operands(&self));
 
     kn_attrs attrs = node->attrs;
-    for (int i = 0; i < kn_node_body_count(node); i++) {
-        do
-            KN_TRY(rewrite_body(&self, i, &attrs.control.bodies[i]));
-        while (widen(&self, attrs.control.bodies[i]));
-    }
+    for (int i = 0; i < kn_node_body_count(node); i++)
+        KN_TRY(settle_body(&self, i, &attrs.control.bodies[i]));
     return add_node(&self, &attrs);
 }
 

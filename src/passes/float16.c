@@ -1,6 +1,7 @@
 /* What narrowing and widening share. */
 #include "passes/float16.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "graph/control.h"
@@ -30,17 +31,38 @@ kn_value *kn_before_cast(const kn_value *value, kiln_dtype dtype) {
     return fits ? cast->inputs[0] : NULL;
 }
 
+/* `made` has each Cast of the target under its input and type, and each converted constant under
+ * its tensor. */
+typedef struct key {
+    char text[48];
+} key;
+
+static key key_of(const void *source, kiln_dtype dtype) {
+    key result;
+    (void)snprintf(result.text, sizeof result.text, "%p %d", source, (int)dtype);
+    return result;
+}
+
+static kiln_status note_made(kn_rewriter *rewriter, const key *name, kn_value *value) {
+    if (kn_map_get(&rewriter->made, name->text))
+        return KILN_OK;
+    const char *kept = kn_arena_strdup(&rewriter->scratch, name->text);
+    return kept ? kn_map_put(&rewriter->made, &rewriter->scratch, kept, value) : KILN_ERROR_MEMORY;
+}
+
 static kiln_status add_cast(kn_rewriter *rewriter, kn_value *value, kiln_dtype dtype,
                             kn_value **result) {
     kn_graph *target = rewriter->target;
-    size_t first = value->producer ? value->producer->id + 1 : 0;
-    for (size_t i = first; i < target->nodes.count; i++) {
-        const kn_node *node = target->nodes.items[i];
-        *result = node->outputs[0];
-        if (node->op->code == KN_OP_CAST && node->inputs[0] == value &&
-            (*result)->type.dtype == dtype)
-            return KILN_OK;
+    for (; rewriter->noted < target->nodes.count; rewriter->noted++) {
+        const kn_node *node = target->nodes.items[rewriter->noted];
+        if (node->op->code != KN_OP_CAST)
+            continue;
+        key name = key_of(node->inputs[0], node->outputs[0]->type.dtype);
+        KN_TRY(note_made(rewriter, &name, node->outputs[0]));
     }
+    *result = kn_map_get(&rewriter->made, key_of(value, dtype).text);
+    if (*result)
+        return KILN_OK;
     const char *name =
         kn_arena_printf(&rewriter->scratch, "%s.%s", value->name, kiln_dtype_name(dtype));
     if (!name)
@@ -67,24 +89,22 @@ kiln_status kn_convert_value(kn_rewriter *rewriter, kn_conversions *conversions,
                              kiln_dtype dtype, kn_value **converted) {
     if (!value->constant)
         return add_cast(rewriter, value, dtype, converted);
-    kn_graph *target = rewriter->target;
-    kn_arena *arena = &conversions->arena;
-    const char *key = kn_arena_printf(arena, "%p", (void *)value->constant);
-    if (!key)
-        return KILN_ERROR_MEMORY;
-    kiln_tensor *tensor = kn_map_get(&conversions->tensors, key);
-    for (size_t i = 0; tensor && i < target->values.count; i++) {
-        *converted = target->values.items[i];
-        if ((*converted)->constant == tensor)
-            return KILN_OK;
-    }
+    key name = key_of(value->constant, dtype);
+    *converted = kn_map_get(&rewriter->made, name.text);
+    if (*converted)
+        return KILN_OK;
+    kiln_tensor *tensor = kn_map_get(&conversions->tensors, name.text);
     if (!tensor) { /* the source is held too, or its address could come back as another's */
-        KN_TRY(kn_tensor_give(arena, kiln_tensor_retain(value->constant)));
+        kn_arena *arena = &conversions->arena;
+        const char *kept = kn_arena_strdup(arena, name.text);
+        KN_TRY(kept ? kn_tensor_give(arena, kiln_tensor_retain(value->constant))
+                    : KILN_ERROR_MEMORY);
         KN_TRY(convert_tensor(value->constant, dtype, &tensor));
         KN_TRY(kn_tensor_give(arena, tensor));
-        KN_TRY(kn_map_put(&conversions->tensors, arena, key, tensor));
+        KN_TRY(kn_map_put(&conversions->tensors, arena, kept, tensor));
     }
-    return kn_graph_add_constant(target, value->name, tensor, converted);
+    KN_TRY(kn_graph_add_constant(rewriter->target, value->name, tensor, converted));
+    return note_made(rewriter, &name, *converted);
 }
 
 kiln_status kn_rewrite_retyped(kn_rewriter *rewriter, const kn_node *node,

@@ -1,3 +1,4 @@
+#include "graph/control.h"
 #include "graph/rewrite.h"
 #include "ops/normalize.h"
 #include "passes/passes.h"
@@ -81,6 +82,17 @@ static kiln_status fold_rule(kn_rewriter *rewriter, const kn_node *node) {
     return kn_graph_rename(rewriter->target, output, norm->outputs[0]->name);
 }
 
+static kiln_status note_norm(void *has_norm, const kn_node *node) {
+    *(bool *)has_norm |= node->op->code == KN_OP_BATCH_NORM;
+    return KILN_OK;
+}
+
 kiln_status kn_fold_batch_norm(const kn_graph *source, kn_graph **target) {
+    bool has_norm = false;
+    KN_TRY(kn_graph_visit(source, note_norm, &has_norm));
+    if (!has_norm) {
+        *target = kn_graph_retain(source);
+        return KILN_OK;
+    }
     return kn_rewrite(source, &(kn_rewrite_options){.rule = fold_rule}, target);
 }

@@ -53,6 +53,9 @@ typedef struct kn_backend {
     const char *(*describe)(const void *state);
     /* Those of all programs so far, with NULL past the last. Any thread may ask. */
     const kn_remark *(*remark)(const void *state, size_t index);
+
+    /* `lower` takes the constant weights of Conv, Gemm and MatMul in float16 too. */
+    bool packs_float16;
 } kn_backend;
 
 typedef struct kn_device {
@@ -72,7 +75,7 @@ void kn_device_close(kn_device *device);
 kiln_status kn_device_widen(const kn_device *device, const kn_graph *graph, kn_graph **wide);
 
 /* Lowers a program and plans its memory. A graph with a shape that depends on data is left as it
- * is, to be interpreted. */
+ * is, without `is_lowered`. */
 kiln_status kn_device_lower(kn_device *device, kn_pool *pool, kn_program *program);
 
 #endif

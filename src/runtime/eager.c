@@ -86,10 +86,6 @@ static kiln_status build_graph(eager_call *call, kn_graph *graph, kiln_tensor **
     return KILN_OK;
 }
 
-static void release_program(void *program) {
-    kn_program_release(program);
-}
-
 static kiln_status make_graph(eager_call *call, kn_graph **graph, kiln_tensor ***fed) {
     *fed = kn_arena_alloc(&call->scratch, (size_t)call->input_count, sizeof **fed);
     if (!*fed)
@@ -109,7 +105,7 @@ static kiln_status apply_tuned(kn_executor *executor, eager_call *call) {
         KN_TRY(kn_arena_defer(&call->scratch, kn_graph_release, graph));
     }
     KN_TRY(kn_program_create(graph, &program));
-    KN_TRY(kn_arena_defer(&call->scratch, release_program, program));
+    KN_TRY(kn_arena_defer(&call->scratch, kn_program_release, program));
     KN_TRY(kn_device_lower(executor->device, executor->pool, program));
     if (!program->is_lowered)
         return apply_reference(call);

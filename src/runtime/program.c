@@ -17,12 +17,13 @@ kn_program *kn_program_retain(kn_program *program) {
     return program;
 }
 
-void kn_program_release(kn_program *program) {
-    if (!program || atomic_fetch_sub(&program->references, 1) > 1)
+void kn_program_release(void *program) {
+    kn_program *self = program;
+    if (!self || atomic_fetch_sub(&self->references, 1) > 1)
         return;
-    kn_arena_free(&program->arena);
-    kn_graph_release(program->graph);
-    kn_free(program);
+    kn_arena_free(&self->arena);
+    kn_graph_release(self->graph);
+    kn_free(self);
 }
 
 kiln_status kn_program_add_slot(kn_program *program, kn_slot slot, kn_slot **added) {

@@ -17,17 +17,21 @@ void kn_routine_close(void *routine) {
     kn_graph_release(self->graph);
 }
 
-static bool fits(const kn_device *device, const kn_schedule *schedule, kiln_tensor *const *inputs) {
-    const kn_graph *graph = schedule->graph;
-    for (size_t i = 0; device->mode != KILN_MODE_REFERENCE && i < graph->inputs.count; i++)
+static bool has_types_of(const kn_graph *graph, kiln_tensor *const *inputs) {
+    for (size_t i = 0; i < graph->inputs.count; i++)
         if (!kn_type_equal(&graph->inputs.items[i]->type, &inputs[i]->type))
             return false;
     return true;
 }
 
+static bool fits(const kn_device *device, const kn_schedule *schedule, kiln_tensor *const *inputs) {
+    return device->mode == KILN_MODE_REFERENCE || has_types_of(schedule->graph, inputs);
+}
+
 static kiln_status make(const kn_routine *routine, kn_device *device, kn_pool *pool,
                         kiln_tensor *const *inputs, kn_schedule **schedule) {
-    if (device->mode == KILN_MODE_REFERENCE)
+    bool is_folded = routine->graph->folding.is_set;
+    if (device->mode == KILN_MODE_REFERENCE || (is_folded && has_types_of(routine->graph, inputs)))
         return kn_schedule_create(device, pool, routine->graph, schedule);
     kn_type *types = kn_alloc(routine->graph->inputs.count, sizeof *types);
     if (!types)

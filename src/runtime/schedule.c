@@ -39,13 +39,9 @@ static bool can_be_lowered(const kn_node *node) {
     return can;
 }
 
-static void release_program(void *program) {
-    kn_program_release(program);
-}
-
 static kiln_status lower(cutter *self, const kn_graph *graph, kn_program **program) {
     KN_TRY(kn_program_create(graph, program));
-    KN_TRY(kn_arena_defer(&self->schedule->arena, release_program, *program));
+    KN_TRY(kn_arena_defer(&self->schedule->arena, kn_program_release, *program));
     return kn_device_lower(self->device, self->pool, *program);
 }
 

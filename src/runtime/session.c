@@ -117,11 +117,10 @@ static kiln_status run(kiln_session *session) {
     return status;
 }
 
-static kiln_status check_state(const kiln_session *session, size_t index, const kiln_tensor *next) {
-    const kn_type *type = &states_of(session)[index]->type;
+static kiln_status check_state(const char *name, const kn_type *type, const kiln_tensor *next) {
     KN_REQUIRE(kn_type_equal(type, &next->type), KILN_ERROR_TYPE,
-               "parameter '%s' is %s, and is assigned %s", state_name(session, index),
-               kn_type_text(type, NULL).text, kn_type_text(&next->type, NULL).text);
+               "parameter '%s' is %s, and is assigned %s", name, kn_type_text(type, NULL).text,
+               kn_type_text(&next->type, NULL).text);
     return KILN_OK;
 }
 
@@ -129,7 +128,7 @@ static kiln_status advance_states(kiln_session *session) {
     size_t first = kn_graph_plain_outputs(session->graph);
     kiln_tensor **states = states_of(session), **next = session->outputs + first;
     for (size_t i = 0; i < session->graph->states.count; i++)
-        KN_TRY(check_state(session, i, next[i]));
+        KN_TRY(check_state(state_name(session, i), &states[i]->type, next[i]));
     for (size_t i = 0; i < session->graph->states.count; i++) {
         kiln_tensor *previous = states[i];
         states[i] = next[i];
@@ -198,10 +197,12 @@ kiln_status kiln_session_state(const kiln_session *session, kiln_dict **state) {
 
 static kiln_status check_given_state(const kiln_session *session, const char *name,
                                      const kiln_tensor *tensor) {
-    for (size_t i = 0; i < session->graph->states.count; i++)
-        if (strcmp(state_name(session, i), name) == 0)
-            return check_state(session, i, tensor);
-    return kn_fail(KILN_ERROR_WEIGHTS, "the model has no assigned parameter '%s'", name);
+    const kn_graph *graph = session->graph;
+    const kn_value *input = kn_map_get(&graph->input_names, name);
+    KN_REQUIRE(input && graph->states.count &&
+                   input->id >= graph->inputs.items[kn_graph_plain_inputs(graph)]->id,
+               KILN_ERROR_WEIGHTS, "the model has no assigned parameter '%s'", name);
+    return check_state(name, &input->type, tensor);
 }
 
 kiln_status kiln_session_set_state(kiln_session *session, const kiln_dict *state) {

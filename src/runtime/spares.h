@@ -1,5 +1,5 @@
-/* Tensors for the values between stages. One that nobody else holds is used again, so there are
- * never more than were alive at once, however long a loop runs. */
+/* Tensors for the values between stages. One that nobody else holds is used again, so their
+ * number depends on how many were alive at once, and not on how long a loop runs. */
 #ifndef KN_RUNTIME_SPARES_H
 #define KN_RUNTIME_SPARES_H
 
@@ -13,6 +13,8 @@ typedef struct kn_spares {
         size_t capacity;
     })
     all;
+    size_t hand;   /* where a search starts */
+    size_t passed; /* how far it has moved since the spares were last counted */
 } kn_spares;
 
 /* As kn_tensor_new. */
