@@ -109,7 +109,7 @@ def measure_checkpoint(build: Path, tensors: int, size: int, targets: list[str])
 
 
 def grown(small: float, large: float, unit: float) -> str:
-    return f"{figure(large / unit)} (×{large / max(small, 1e-3):.1f})"
+    return f"{figure(large / unit)} ({large / max(small, 1e-3):.1f}x)"
 
 
 def seconds_cell(small: Cost, large: Cost) -> str:
@@ -163,7 +163,7 @@ def main() -> None:
     versions = {"netkiln": netkiln(build, "--version").split()[1]}
     notes = [
         "One process for each figure, with a warm page cache; graphs run on one thread, two at a "
-        "time. Every export is verified. Linear growth is ×10, less the fixed cost of a process."
+        "time. Every export is verified. Linear growth is 10x, less the fixed cost of a process."
     ]
     tables = graph_tables(arguments, build) + checkpoint_tables(arguments, build)
     text = "\n\n".join([*tables, report.conditions("bench-scale", versions, notes)])
