@@ -72,6 +72,10 @@ static char *snapshot_path(const kn_hub_cache *cache, const char *commit, const 
     return kn_arena_printf(cache->arena, "%s/snapshots/%s/%s", cache->folder, commit, name);
 }
 
+const char *kn_hub_cache_name(const kn_hub_cache *cache, const char *commit, const char *path) {
+    return path + strlen(cache->folder) + strlen("/snapshots/") + strlen(commit) + 1;
+}
+
 static char *missing_path(const kn_hub_cache *cache, const char *commit, const char *name) {
     return kn_arena_printf(cache->arena, "%s/.no_exist/%s/%s", cache->folder, commit, name);
 }

@@ -31,6 +31,8 @@ kiln_status kn_hub_cache_resolve(const kn_hub_cache *cache, const char *revision
  * missing. */
 kiln_status kn_hub_cache_find(const kn_hub_cache *cache, const char *commit, const char *name,
                               const char **path, bool *known);
+/* The name in the repository of a path that came from kn_hub_cache_find or a slot. */
+const char *kn_hub_cache_name(const kn_hub_cache *cache, const char *commit, const char *path);
 
 /* These two only save later requests, so a cache that cannot be written is not a failure. */
 kiln_status kn_hub_cache_set_ref(const kn_hub_cache *cache, const char *revision,

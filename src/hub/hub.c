@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/file.h"
 #include "hub/download.h"
 #include "hub/listing.h"
 
@@ -261,6 +262,16 @@ kiln_status kn_hub_open(kn_arena *arena, const char *source, kiln_progress_fn *p
 kiln_status kn_hub_fetch(kn_hub_repo *repo, const char *name, const char **path) {
     *path = NULL;
     KN_TRY_IN(fetch(repo, name, path), "%s", repo->text);
+    return KILN_OK;
+}
+
+kiln_status kn_hub_fetch_beside(kn_hub_repo *repo, const char *path, const char *name) {
+    const char *owner = kn_hub_cache_name(&repo->cache, repo->commit, path), *found;
+    name = kn_arena_printf(repo->arena, "%.*s%s", kn_path_folder_length(owner), owner, name);
+    KN_TRY(name ? kn_hub_fetch(repo, name, &found) : KILN_ERROR_MEMORY);
+    KN_REQUIRE(found, KILN_ERROR_DOWNLOAD, "%s: %s, which %s names, is missing%s%s", repo->text,
+               name, owner, repo->cache_only ? " from the cache: " : "",
+               repo->cache_only ? repo->cache_only : "");
     return KILN_OK;
 }
 

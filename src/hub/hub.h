@@ -26,6 +26,10 @@ kiln_status kn_hub_open(kn_arena *arena, const char *source, kiln_progress_fn *p
  * Messages name the source. */
 kiln_status kn_hub_fetch(kn_hub_repo *repo, const char *name, const char **path);
 
+/* Fetches a file that the fetched one at `path` names, relative to its own folder. Here a missing
+ * file is a failure. */
+kiln_status kn_hub_fetch_beside(kn_hub_repo *repo, const char *path, const char *name);
+
 /* Gives the first of `names` that the repository has; the list ends with NULL. Without the hub, a
  * cached name wins over an earlier one of which the cache knows nothing. Having none is not a
  * failure: `*path` is NULL, and this thread's message says so and lists them. */

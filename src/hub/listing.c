@@ -1,6 +1,7 @@
 #include "hub/listing.h"
 
 #include <dirent.h>
+#include <errno.h>
 
 #include "base/buffer.h"
 #include "base/json.h"
@@ -45,6 +46,7 @@ kiln_status kn_hub_list_remote(kn_arena *arena, kn_http *http, const char *url,
 
 kiln_status kn_hub_list_cached(kn_arena *arena, const char *folder, kn_hub_names *names) {
     DIR *stream = opendir(folder);
+    KN_REQUIRE(stream || errno != ENOMEM, KILN_ERROR_MEMORY, "out of memory");
     if (!stream)
         return KILN_OK;
     kiln_status status = KILN_OK;
