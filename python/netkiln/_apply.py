@@ -3,7 +3,6 @@
 import ctypes
 import json
 import threading
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,31 +20,18 @@ _Make = Callable[[Handle, list[int]], int | None]
 
 
 class _Eager(threading.local):
-    """A net keeps every weight that it has packed, so it is replaced once most are out of use."""
+    """A thread's net. It keeps each weight that it has packed for as long as the weight lives."""
 
-    def __init__(self) -> None:
-        self._net: Handle | None = None
-        self._made_for: tuple[str, int] | None = None
-        self._weights: weakref.WeakSet[Storage] = weakref.WeakSet()
-        self._bytes = self._bytes_when_checked = 0
+    _net: Handle
+    _made_for: tuple[str, int] | None = None
 
     def net(self) -> Handle:
-        if self._bytes > self._bytes_when_checked + (16 << 20):
-            self._bytes_when_checked = self._bytes
-            if self._bytes > 2 * sum(weight.array().nbytes for weight in self._weights):
-                self._net = None
         wanted = (settings["device"], settings["threads"])
-        if not self._net or self._made_for != wanted:
+        if self._made_for != wanted:
             options = _c.NetOptions(eager=ctypes.pointer(_c.plan_options(*wanted, "eager")))
             self._net = _c.create(lib.net_create, lib.net_free, ctypes.byref(options))
-            self._made_for, self._weights = wanted, weakref.WeakSet()
-            self._bytes = self._bytes_when_checked = 0
+            self._made_for = wanted
         return self._net
-
-    def count(self, storage: Storage) -> None:
-        if storage.is_weight and storage not in self._weights:
-            self._weights.add(storage)
-            self._bytes += storage.array().nbytes
 
 
 _eager = _Eager()
@@ -69,7 +55,6 @@ def _compute(make: _Make, inputs: Sequence[Tensor | None]) -> list[Tensor]:
             else:
                 # A constant is packed once. A call of nothing else would get the plain kernels.
                 is_constant = place > 0 and (storage.is_weight or storage.dtype == np.int64)
-                _eager.count(storage)
                 values.append((lib.constant if is_constant else lib.feed)(net, handle))
         result = make(net, values)
         _c.check(lib.net_status(net))
@@ -171,6 +156,8 @@ def operands(*values: Any) -> list[Tensor]:
 def as_type(x: Any, dtype: DType) -> Tensor:
     if isinstance(x, Tensor):
         return cast(x, dtype)
+    if isinstance(x, np.integer):
+        x = int(x)  # which NumPy refuses to wrap round
     with np.errstate(over="ignore"):
         return Tensor._of(Storage.of(np.array(x, dtype)))
 

@@ -1,5 +1,6 @@
 """NumPy arrays as kiln_tensors and back, over the same memory."""
 
+import os
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -75,3 +76,13 @@ def from_dict(tensors: Handle, writable: bool = False) -> dict[str, Array]:
         _c.decode(lib.dict_name(tensors, i)): view(lib.dict_tensor(tensors, i), writable)
         for i in range(lib.dict_count(tensors))
     }
+
+
+def read_file(path: str | os.PathLike[str]) -> dict[str, Array]:
+    """Views of the file, which must not be overwritten while they are in use."""
+    return from_dict(_c.create(lib.dict_load, lib.dict_free, _c.encode_path(path)))
+
+
+def write_file(arrays: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
+    tensors = to_dict({name: np.asarray(value) for name, value in arrays.items()})
+    _c.check(lib.dict_save(tensors, _c.encode_path(path)))

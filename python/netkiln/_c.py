@@ -68,6 +68,7 @@ _LENGTHY = {
     "model_read_image": "i psp",
     "model_export": "i pspp",
     "model_compare": "i pppp",
+    "export_check": "i spp",
     "export_weights": "i spspp",
     "plan_create": "i ppp",
     "plan_release": "v p",
@@ -228,6 +229,8 @@ class OpenOptions(_Options):
         ("drop_prefixes", POINTER(c_char_p)),
         ("strip_prefixes", POINTER(c_char_p)),
         ("renames", POINTER(c_char_p)),
+        ("preprocessing", POINTER(c_char_p)),
+        ("labels", c_char_p),
     )
 
 

@@ -2,11 +2,11 @@
 
 import os
 import warnings
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from netkiln import _arrays, _c
-from netkiln._c import lib
+from netkiln import _arrays
 from netkiln._errors import Error
 from netkiln._parameter import Parameter
 from netkiln._source import Path
@@ -39,11 +39,10 @@ def load_checkpoint(
             return False
         return specify_prefix is None or name.startswith(_prefixes(specify_prefix))
 
-    tensors = _c.create(lib.dict_load, lib.dict_free, _c.encode_path(ckpt_file_name))
     # Copies, because a script may well write its next checkpoint over the mapped one.
     parameters = {
         name: Parameter(array, name)
-        for name, array in _arrays.from_dict(tensors).items()
+        for name, array in _arrays.read_file(ckpt_file_name).items()
         if is_wanted(name)
     }
     if not parameters:
@@ -75,14 +74,17 @@ def _fitted(parameter: Parameter, key: str, given: Any, is_strict: bool) -> Stor
     return storage.cast(parameter.dtype)
 
 
-def _keys_under_prefixes(missing: Sequence[str], keys: Mapping[str, Any]) -> dict[str, str]:
-    """A key that ends with a missing name shows a prefix, which is then tried on all of them."""
-    found: dict[str, str] = {}
-    for name in missing:
-        key = None if name in found else next((k for k in keys if k.endswith(name)), None)
-        if key is not None:
-            prefix = key.removesuffix(name)
-            found = {n: prefix + n for n in missing if prefix + n in keys} | found
+def _keys_under_prefixes(missing: Sequence[str], unused: Sequence[str]) -> dict[str, str]:
+    """A key that ends with a missing name shows a prefix, which is then tried on all of them. The
+    prefix that fits most goes first, and no key serves twice."""
+    keys, found = dict.fromkeys(unused), {}
+    names = set(missing)
+    fits = Counter(key[:cut] for key in keys for cut in range(len(key)) if key[cut:] in names)
+    for prefix, _ in fits.most_common():
+        for name in missing:
+            if name not in found and prefix + name in keys:
+                found[name] = prefix + name
+                del keys[prefix + name]
     return found
 
 
@@ -99,7 +101,8 @@ def load_param_into_net(
     unused = [key for key in parameter_dict if key not in keys]
     if not strict_load:
         missing = [p.name for p in parameters if p.name not in keys]
-        keys |= _keys_under_prefixes(missing, parameter_dict)
+        # MindSpore tries every key, and so fills a missing fc.weight with aux.fc.weight.
+        keys |= _keys_under_prefixes(missing, unused)
     loaded = [
         (p, _fitted(p, keys[p.name], parameter_dict[keys[p.name]], strict_load))
         for p in parameters
@@ -142,4 +145,4 @@ def save_checkpoint(
         arrays[name] = Tensor(data)._storage().array()
     path = os.fspath(ckpt_file_name)
     path += "" if path.lower().endswith(_EXTENSIONS) else ".ckpt"
-    _c.check(lib.dict_save(_arrays.to_dict(arrays), _c.encode_path(path)))
+    _arrays.write_file(arrays, path)

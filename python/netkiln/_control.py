@@ -25,7 +25,7 @@ Block = Callable[[], Any]
 _FEW_TRIPS = 4
 _MOST_TRIPS = 1000
 
-_BUILTINS = (range, len, int, float, bool, min, max, map, all, any)
+_BUILTINS = (range, len, int, float, bool, min, max, map, all, any, isinstance, print)
 
 
 def _is_symbolic(value: Any) -> bool:
@@ -208,6 +208,11 @@ def _quantify(settling: bool, items: Iterable[Any]) -> Any:
     return functools.reduce(join, unknown) if unknown else not settling
 
 
+def _is_instance(value: Any, kinds: Any, /) -> bool:
+    is_number = isinstance(value, Tensor) and _apply.is_weak(value)
+    return isinstance(value.dtype.type().item() if is_number else value, kinds)
+
+
 def _builtin(function: Any, *args: Any, **kwargs: Any) -> Any:
     if function in (min, max):
         return _extreme(function, function.__name__.title(), *args, **kwargs)
@@ -215,6 +220,10 @@ def _builtin(function: Any, *args: Any, **kwargs: Any) -> Any:
         return map(callee(args[0]), *args[1:], **kwargs)
     if function in (all, any) and len(args) == 1 and not kwargs:
         return _quantify(function is any, args[0])
+    if function is print:
+        return print(*(repr(x) if isinstance(x, Tensor) else x for x in args), **kwargs)
+    if function is isinstance:
+        return _is_instance(*args, **kwargs)
     if kwargs or not any(map(_is_symbolic, args)):
         return function(*args, **kwargs)
     if function is range:

@@ -15,8 +15,6 @@ from netkiln._tensor import Tensor
 
 Source: TypeAlias = Path | Model | Callable[..., Any]
 
-_WEIGHTS_ALONE = (".safetensors", ".ckpt", ".pdparams", ".npz")
-
 
 def _listed(inputs: Any) -> Sequence[Any]:
     return inputs if isinstance(inputs, tuple | list) else [inputs]
@@ -96,10 +94,12 @@ def export(
         sample=None if sample is None else _c.encode_path(sample),
     )
     target = (_c.encode_path(path), ctypes.byref(given))
-    if isinstance(source, str | os.PathLike) and os.fspath(path).lower().endswith(_WEIGHTS_ALONE):
+    weights_alone = ctypes.c_bool()
+    _c.check(lib.export_check(*target, ctypes.byref(weights_alone)))
+    if weights_alone and isinstance(source, str | os.PathLike):
         opening = ctypes.byref(_source.open_options(options))
         return _c.report_of(lib.export_weights, _c.encode_path(source), opening, *target)
-    if is_code and os.fspath(path).lower().endswith(_WEIGHTS_ALONE):
+    if weights_alone and is_code:
         raise Error(f"{path} would hold weights alone: write a cell's with save_checkpoint")
     return _c.report_of(lib.model_export, _open(source, inputs, options, allow_unloaded), *target)
 
@@ -116,12 +116,15 @@ def compare(
     """Does what `netkiln compare` does, and gives its JSON report: read the field "agree".
 
     `inputs` are in the first source's order, or by name; seeded noise by default. `options` apply
-    to the sources that are paths.
+    to the sources that are paths, and those for checkpoints only to checkpoints.
     """
-    paths = [isinstance(source, str | os.PathLike) for source in (first, second)]
+    paths = [source for source in (first, second) if isinstance(source, str | os.PathLike)]
+    opened = iter(_source.open_several(paths, options))
     models = [
-        _open(source, inputs, options if is_path or not any(paths) else {}, True)
-        for source, is_path in zip((first, second), paths, strict=True)
+        next(opened)
+        if isinstance(source, str | os.PathLike)
+        else _open(source, inputs, {} if paths else options, True)
+        for source in (first, second)
     ]
     if isinstance(inputs, Mapping):
         names = [port.name for port in _runner.ports(lib.model_input, models[0])]

@@ -53,13 +53,15 @@ class Graph:
     states: dict[str, Parameter]
     read_from: list[tuple[Tensor, Storage]]
     cells: list[tuple["Cell", int]]
+    is_reusable: bool
     _runner: Runner | None = None
     _state_given: list[Storage] = dataclasses.field(default_factory=list)
     _lock: threading.Lock = dataclasses.field(default_factory=threading.Lock)
 
     def is_current(self) -> bool:
         same_data = all(tensor._data is storage for tensor, storage in self.read_from)
-        return same_data and all(cell._version == version for cell, version in self.cells)
+        same_cells = all(cell._version == version for cell, version in self.cells)
+        return self.is_reusable and same_data and same_cells
 
     def random_parameters(self) -> list[str]:
         tensors = [*(tensor for tensor, _ in self.read_from), *self.states.values()]
@@ -154,7 +156,8 @@ def _finish(trace: Trace, result: Any, states: dict[str, tuple[Parameter, int]])
         result,
         {name: parameter for name, (parameter, _) in states.items()},
         list(trace.read_from.values()),
-        [(cell, cell._version) for cell in trace.cells.values()],
+        [(cell, cell._version) for cell, _ in trace.cells.values()],
+        not trace.has_changed_a_cell(),
     )
 
 
@@ -225,7 +228,8 @@ class Graphs:
 
     def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         inputs: list[Tensor] = []
-        key = (_signature((args, kwargs), inputs), str(thread.precision), *settings.values())
+        owner = _Same(getattr(function, "__self__", None))  # copy.copy of a cell shares its Graphs
+        key = (owner, _signature((args, kwargs), inputs), str(thread.precision), *settings.values())
         with self._lock:
             graph = self._kept.pop(key, None)
             if not graph or not graph.is_current():

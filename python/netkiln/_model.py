@@ -2,9 +2,10 @@
 
 import copy
 import functools
+import os
 import threading
 from collections.abc import Mapping
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, Self, Unpack
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from netkiln import _arrays, _c, _runner, _source
 from netkiln._arrays import Array
 from netkiln._c import lib
 from netkiln._errors import Error
-from netkiln._runner import Port
+from netkiln._runner import Port, Runner
+from netkiln._source import OpenOptions, Path
 
 
 class Model:
@@ -26,19 +28,34 @@ class Model:
     outputs: tuple[Port, ...]
     device: str
     threads: int
+    _handle: _c.Handle
+    _source: str
+    _fingerprint: tuple[int, int] | None
+    _plan: dict[str, Any]
+    _options: OpenOptions
+    _runner: Runner
+    _lock: "threading.RLock"
 
-    def __init__(self, source: str, plan: dict[str, Any], options: _source.OpenOptions) -> None:
+    def __init__(self) -> None:
+        raise TypeError("a Model comes from netkiln.load")
+
+    @classmethod
+    def _open(cls, source: str, plan: dict[str, Any], options: OpenOptions) -> Self:
+        self = cls.__new__(cls)
         plan_options = _c.plan_options(**plan)
         self._handle = _source.open_model(source, options)
         self._source = _source.anchored(source)
         self._fingerprint = _source.fingerprint(self._source)
         self._plan, self._options = plan, copy.deepcopy(options)
-        self._runner = _runner.Runner(self._handle, plan_options)
+        if options.get("labels"):
+            self._options["labels"] = os.path.abspath(options["labels"])
+        self._runner = Runner(self._handle, plan_options)
         self._lock = threading.RLock()
         self.inputs = _runner.ports(lib.model_input, self._handle)
         self.outputs = _runner.ports(lib.model_output, self._handle)
         self.device = _c.decode(lib.plan_device(self._runner.plan))
         self.threads = lib.plan_threads(self._runner.plan)
+        return self
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         """One array for a model with one output, and otherwise a tuple in the model's order."""
@@ -73,7 +90,7 @@ class Model:
         """What was stripped, ignored or assumed when the source was opened."""
         return tuple(map(_c.decode, _runner.listed(lib.model_note, self._handle)))
 
-    def read_image(self, path: _source.Path) -> Array:
+    def read_image(self, path: Path) -> Array:
         """Decodes a JPEG or PNG file and prepares it as the model says, as a batch of one."""
         read, name = lib.model_read_image, _c.encode_path(path)
         return _arrays.view(_c.create(read, lib.tensor_release, self._handle, name), True)
@@ -110,12 +127,12 @@ def _input_array(data: Any, port: Port) -> Array:
 def _reload(
     source: str,
     plan: dict[str, Any],
-    options: _source.OpenOptions,
+    options: OpenOptions,
     fingerprint: tuple[int, int] | None,
     state: dict[str, Array],
 ) -> Model:
     """Pickles name this function, so its place and parameters must stay."""
-    model = Model(source, plan, options)
+    model = Model._open(source, plan, options)
     if model._fingerprint != fingerprint:
         raise Error(f"{source} has changed since the pickled model was loaded from it", "io")
     model.set_state(state)
@@ -123,17 +140,17 @@ def _reload(
 
 
 def load(
-    source: _source.Path,
+    source: Path,
     *,
     device: str = "cpu",
     threads: int = 0,
     mode: Literal["fast", "exact", "eager", "reference"] = "fast",
     precision: Literal["fp32", "tf32", "fp16"] = "fp32",
-    **options: Unpack[_source.OpenOptions],
+    **options: Unpack[OpenOptions],
 ) -> Model:
     """Opens a model file, a checkpoint, a folder holding one, "hf:OWNER/NAME" or "zoo:NAME".
 
     `threads` is for each concurrent call; 0 means as many as the process has CPUs to use.
     """
     plan = {"device": device, "threads": threads, "mode": mode, "precision": precision}
-    return Model(_c.decode(_c.encode_path(source)), plan, options)
+    return Model._open(_c.decode(_c.encode_path(source)), plan, options)

@@ -23,7 +23,7 @@ class Parameter(Tensor):
         layerwise_parallel: bool = False,
         parallel_optimizer: bool = True,
     ) -> None:
-        super().__init__(default_input)
+        super().__init__(default_input, np.int32 if type(default_input) is int else None)
         self.name = UNNAMED if name is None else name
         self.requires_grad = requires_grad
         self._hold(self)

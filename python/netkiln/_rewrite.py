@@ -280,6 +280,14 @@ class _Rewriter(ast.NodeTransformer):
             node.func = self._call("callee", node.func, node.func)
         return node
 
+    def visit_Try(self, node: ast.Try) -> Any:
+        """A handler that took a CaptureError would be in the graph whatever the tensors are."""
+        self.generic_visit(node)
+        if node.handlers:
+            passing = _code(f"try: pass\nexcept {RUNTIME}.CaptureError: raise", node)
+            node.handlers = passing.handlers + node.handlers
+        return node
+
     def visit_AnnAssign(self, node: ast.AnnAssign) -> Any:
         """A name that is declared nonlocal cannot be annotated."""
         if not node.value:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import netkiln
+from netkiln._errors import Error
 
 if TYPE_CHECKING:
     from netkiln._tensor import Tensor
@@ -30,11 +31,10 @@ class Shorthands:
     sin, cos, erf = _function("sin"), _function("cos"), _function("erf")
     floor, ceil, round = _function("floor"), _function("ceil"), _function("round")
     matmul, softmax, clamp = _function("matmul"), _function("softmax"), _function("clamp")
-    var, std, cumsum = _function("var"), _function("std"), _function("cumsum")
+    var, std, to = _function("var"), _function("std"), _function("cast")
     split, chunk, topk = _function("split"), _function("chunk"), _function("topk")
     tile, flip, roll = _function("tile"), _function("flip"), _function("roll")
     gather_elements, masked_fill = _function("gather_elements"), _function("masked_fill")
-    repeat, to = _function("repeat_interleave"), _function("cast")
 
     def repeat_interleave(self, repeats: int | Sequence[int], dim: int | None = None) -> "Tensor":
         return netkiln.ops.repeat_interleave(self, repeats, dim)
@@ -49,6 +49,8 @@ class Shorthands:
         return netkiln.ops.reshape(self, other.shape)
 
     def t(self) -> "Tensor":
+        if self.dim() > 2:
+            raise Error(f"t() is for matrices, not rank {self.dim()}; use swapaxes", "type")
         return netkiln.ops.swapaxes(self, 0, -1)
 
     def dim(self) -> int:

@@ -95,3 +95,6 @@ class Node:
         self.trace, self.scope = trace, scope
         # It stands for a Python number, and so takes the element type of the tensor it meets.
         self.is_weak = False
+
+    def __deepcopy__(self, memo: Any) -> "Node":
+        return self

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, Self, TypeAlias
 
@@ -47,6 +48,7 @@ class Tensor(Shorthands):
 
     __array_priority__ = 100  # array + tensor is a tensor
     _data: Storage | Node
+    _origin: "tuple[netkiln.ops._indexing.Subscript, ...]" = ()  # those that gave it, in order
 
     def __init__(
         self,
@@ -105,6 +107,9 @@ class Tensor(Shorthands):
             f"Python needs {use}, but this tensor has no elements until its graph runs; "
             "compute with tensors instead, or do this outside the network"
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_data": self._now(), "_origin": ()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, _serial=next(serials))
@@ -190,15 +195,26 @@ class Tensor(Shorthands):
             text += ", value=" + "\n" * (self.ndim > 1) + str(self._data.array())
         return f"Tensor({text})"
 
-    __hash__ = object.__hash__
+    def _refuse_if_number(self, use: str) -> None:
+        """A number of the graph would give another answer than the Python number it stands for."""
+        if netkiln._apply.is_weak(self):
+            raise cannot_capture(f"Python needs {use}, but only the graph will know this number")
+
+    def __str__(self) -> str:
+        self._refuse_if_number("text")
+        return repr(self)
+
+    def __hash__(self) -> int:
+        self._refuse_if_number("a key for a set or dictionary")
+        return id(self)
 
     # Computing.
 
     def __getitem__(self, key: Any) -> "Tensor":
-        return netkiln.ops._indexing.get(self, key)
+        return netkiln.ops._indexing.subscript(self, key, sys._getframe(1))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self._replace(netkiln.ops._indexing.put(self, key, value))
+        netkiln.ops._indexing.assign(self, key, value, sys._getframe(1))
 
     def __add__(self, other: Any) -> "Tensor":
         return netkiln.ops.add(self, other)
@@ -305,9 +321,11 @@ class Tensor(Shorthands):
     view = reshape
 
     def transpose(self, *axes: Any) -> "Tensor":
-        return netkiln.ops.transpose(self, _spread(axes) or range(self.ndim)[::-1])
+        """Takes the new order of the axes or, above rank 2, two axes to swap."""
+        return self.swapaxes(*axes) if len(axes) == 2 < self.ndim else self.permute(*axes)
 
-    permute = transpose
+    def permute(self, *axes: Any) -> "Tensor":
+        return netkiln.ops.transpose(self, _spread(axes) or range(self.ndim)[::-1])
 
     @property
     def T(self) -> "Tensor":
@@ -327,6 +345,21 @@ class Tensor(Shorthands):
 
     def unsqueeze(self, dim: int) -> "Tensor":
         return netkiln.ops.expand_dims(self, dim)
+
+    def repeat(self, *repeats: Any, axis: int | None = None) -> "Tensor":
+        """With a count for every axis it tiles, as in MindSpore 2.10. Any other call is from an
+        older version, where this was numpy.repeat."""
+        counts = _spread(repeats)
+        is_flat = not any(isinstance(each, tuple | list | np.ndarray) for each in counts)
+        if axis is None and is_flat and len(counts) >= self.ndim:
+            return netkiln.ops.tile(self, counts)
+        given = repeats if axis is None else (*repeats, axis)
+        return netkiln.ops.repeat_interleave(self, *given)
+
+    def cumsum(self, axis: int | None = None, dtype: DTypeLike | None = None) -> "Tensor":
+        if dtype is None and self.dtype.kind != "f" and self.dtype.itemsize < 4:
+            dtype = np.int32
+        return netkiln.ops.cumsum(self.reshape(-1) if axis is None else self, axis or 0, dtype)
 
     def broadcast_to(self, shape: Sequence[Any]) -> "Tensor":
         return netkiln.ops.broadcast_to(self, shape)

@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from netkiln import _arrays, _c
 from netkiln._c import lib
 from netkiln._errors import Error, cannot_capture, user_line
@@ -15,6 +17,25 @@ if TYPE_CHECKING:
     from netkiln.nn import Cell
 
 Code = Callable[[Sequence[int]], int]
+
+_OUTLIVES = "a tensor that outlives the graph is changed; use a Parameter"
+
+
+def _looks_same(a: Any, b: Any) -> bool:
+    """To a later recording, which can read no value of this graph or of an earlier one."""
+    if a is b or type(a) is not type(b):
+        return a is b
+    if isinstance(a, dict):
+        return _looks_same(list(a.items()), list(b.items()))
+    if isinstance(a, tuple | list):
+        return len(a) == len(b) and all(map(_looks_same, a, b))
+    if isinstance(a, Tensor):
+        return _looks_same(a._data, b._data)
+    if isinstance(a, Storage):
+        return _looks_same(a.array(), b.array())
+    if isinstance(a, np.ndarray):
+        return a.dtype == b.dtype and np.array_equal(a, b)
+    return isinstance(a, Node) or (isinstance(a, int | float | str | np.generic) and bool(a == b))
 
 
 class Trace:
@@ -30,7 +51,10 @@ class Trace:
         self.changed: dict[int, tuple[Tensor, Tensor]] = {}  # and what it holds now
         self.assigned: dict[int, Parameter] = {}
         self.read_from: dict[int, tuple[Tensor, Storage]] = {}
-        self.cells = {id(cell): cell for cell in cells.values()}
+        self.cells: dict[int, tuple[Cell, dict[str, Any]]] = {}  # and its attributes at first
+        for cell in cells.values():
+            for each in (cell, *cell.cells()):  # `cells` lacks the containers that are empty
+                self._watch(each)
         self._names: dict[int, tuple[Storage, str]] = {}
         self._taken: set[str] = set()
         self._paths = {id(cell): path for path, cell in cells.items()}
@@ -40,6 +64,17 @@ class Trace:
         self.is_trial = False
         self.sites: list[str] = []  # FILE:LINE of each open branch and loop
         self.lost: dict[str, str] = {}  # why a branch or loop left a variable without a value
+
+    def _watch(self, cell: "Cell") -> None:
+        if id(cell) not in self.cells:
+            self.cells[id(cell)] = (cell, dict(vars(cell)))
+
+    def has_changed_a_cell(self) -> bool:
+        """If so, the next call may well do something else."""
+        return not all(
+            _looks_same(before | {"_version": 0}, vars(cell) | {"_version": 0})
+            for cell, before in self.cells.values()
+        )
 
     def checked(self, value: int | None) -> int:
         """`value`, unless the library or a callback failed in making it."""
@@ -71,9 +106,14 @@ class Trace:
     def assign(self, tensor: Tensor, value: Tensor) -> None:
         if tensor._serial < self.start:
             if not isinstance(tensor, Parameter):
-                raise cannot_capture("a tensor that outlives the graph is changed; use a Parameter")
+                raise cannot_capture(_OUTLIVES)
             self.assigned[id(tensor)] = tensor
         self.changed[id(tensor)] = (tensor, Tensor._of(value._now()))
+
+    def check_attribute(self, old: Any, new: Any) -> None:
+        """`self.total = self.total + x` would start from the same total in every run."""
+        if id(old) in self.read_from and isinstance(new, Tensor) and isinstance(new._now(), Node):
+            raise cannot_capture(_OUTLIVES)
 
     def unique(self, wanted: str) -> str:
         name, count = wanted, 0
@@ -132,7 +172,7 @@ class Trace:
     @contextlib.contextmanager
     def inside(self, cell: "Cell") -> Iterator[None]:
         """Names the nodes that a cell adds after its place in the network."""
-        self.cells[id(cell)] = cell
+        self._watch(cell)
         outer, path = self._path, self._paths.get(id(cell), "")
         name = _c.encode(path[len(outer) :])
         if not path.startswith(outer) or not 0 < len(name) < 256:

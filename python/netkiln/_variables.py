@@ -5,10 +5,19 @@ Assignments to tensors are in the trace. Any other change is to a Python object,
 whatever the graph later decides, and is refused.
 """
 
+import argparse
 import functools
 import operator
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from types import CellType, FunctionType, MethodType
+from types import (
+    CellType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any, TypeAlias
 
 from netkiln._convert import is_library, nested_codes
@@ -32,6 +41,21 @@ def _content(cell: CellType) -> Any:
 
 def _members(container: Any) -> list[Any]:
     return [*container, *container.values()] if isinstance(container, dict) else list(container)
+
+
+def _public_members(owner: type | ModuleType) -> list[Any]:
+    """Python adds names such as __warningregistry__, and submodules, by itself."""
+    items = vars(owner).items()
+    return [v for k, v in items if not k.startswith("__") and not isinstance(v, ModuleType)]
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    attributes: dict[str, Any] = getattr(value, "__dict__", {})
+    if not hasattr(type(value), "__slots__"):
+        return attributes
+    members = (each for kind in type(value).__mro__ for each in vars(kind).values())
+    slots = [each.__name__ for each in members if isinstance(each, MemberDescriptorType)]
+    return attributes | {name: getattr(value, name, MISSING) for name in slots}
 
 
 class Variables:
@@ -70,16 +94,22 @@ class Variables:
             return [(name, value.functions)]
         if isinstance(value, functools.partial):
             return [(name, item) for item in (value.func, *value.args, *value.keywords.values())]
-        if isinstance(value, tuple | list | dict | set):
+        if isinstance(value, tuple | list | dict | set | deque):
             self._watch(name, lambda: _members(value))
             items = value.values() if isinstance(value, dict) else value
             return [(name, item) for item in items if not isinstance(item, str | int | float)]
-        is_cell = hasattr(type(value), "cells_and_names")
-        if isinstance(value, type) or not (is_cell or not is_library(type(value).__module__)):
+        if isinstance(value, type | ModuleType):
+            # What these lead to is mostly code, and too much to follow.
+            if not is_library(value.__module__ if isinstance(value, type) else value.__name__):
+                self._watch(name, lambda: _public_members(value))
             return []
-        attributes = getattr(value, "__dict__", {})
-        self._watch(name, lambda: _members(attributes))
-        return [(f"{name}.{key}", item) for key, item in attributes.items()]
+        is_cell = hasattr(type(value), "cells_and_names")
+        is_record = isinstance(value, SimpleNamespace | argparse.Namespace)
+        if is_library(type(value).__module__) and not is_cell and not is_record:
+            return []
+        self._watch(name, lambda: _members(_attributes(value)))
+        found = [(f"{name}.{key}", item) for key, item in _attributes(value).items()]
+        return [*found, (type(value).__name__, type(value))]
 
     def _reach_from_function(self, function: FunctionType) -> list[tuple[str, Any]]:
         code, namespace = function.__code__, function.__globals__

@@ -81,6 +81,13 @@ x.unbind(1)
 x.repeat_interleave(2, 1)
 x.masked_fill(x > 1, 2.0)
 x[0, 0].t()
+x.int().sum((1, 2))
+x.int().prod(1)
+x.argmin(1)
+x.transpose(1, 3)
+ops.RealDiv()(x.int(), x.int().abs() + 2)
+ops.Flatten()(x[0, 0, 0])
+ops.Concat().add_prim_attr("axis", 1)((x, x))
 x[:1].expand_as(x).int()
 """
 

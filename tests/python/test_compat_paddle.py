@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import importlib
+import os
 import pickle
 import shutil
 
@@ -155,3 +156,18 @@ def test_a_missing_device_warns(paddle):
 def test_refusals_say_why(paddle, code, error, message):
     with pytest.raises(error, match=message):
         exec(code, {"paddle": paddle, "model": paddle.Model(paddle.vision.LeNet())})
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_leaves_its_parents_weights_alone(paddle):
+    net = paddle.vision.models.LeNet()
+    before = {name: value.asnumpy() for name, value in net.state_dict().items()}
+    if not (child := os.fork()):
+        try:
+            net.set_state_dict({name: value + 1 for name, value in before.items()})
+            del net
+            os._exit(0)
+        finally:
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+    np.testing.assert_equal({name: x.asnumpy() for name, x in net.state_dict().items()}, before)

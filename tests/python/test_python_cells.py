@@ -170,7 +170,7 @@ def test_eager_mode_lets_go_of_dead_weights():
         layer = nn.Dense(1024, 1024, "ones", "zeros")
         assert layer(x)[0, 0] == 1024
         seen.append(weakref.ref(layer.weight._storage().array()))
-    assert sum(weight() is not None for weight in seen) < 12
+    assert sum(weight() is not None for weight in seen) <= 2
 
 
 def test_checkpoints(tmp_path):
@@ -225,6 +225,7 @@ def test_arithmetic_is_numpys(mode):
 KEYS = [
     *(1, -1, np.s_[:, 1:], np.s_[..., ::-2], np.s_[None, 1, ..., None, 2], np.s_[:, [2, 0]]),
     *(np.s_[0, :, [3, 1]], np.s_[:, 1, np.array([[0, 4]])], np.s_[:, 9:], np.s_[:, 2:0:-1]),
+    np.s_[:, -9::-1],
 ]
 
 
@@ -241,6 +242,79 @@ def test_indexing_is_numpys(mode):
     np.testing.assert_array_equal(Function(lambda x: x[x > 0])(X), X[X > 0])
     with pytest.raises(IndexError):
         Function(lambda x: x[2])(X)
+
+
+def test_only_a_chain_of_indices_assigns_to_the_whole(mode):
+    """As in MindSpore's graph mode."""
+
+    def assign(x):
+        chained, named = x * 1, x * 1
+        chained[0][1] = 9
+        row = named[0]
+        row[1] = 9
+        return chained, named, row
+
+    got = Function(assign)(np.int32([[1, 2], [3, 4]]))
+    assert [x.tolist() for x in got] == [[[1, 9], [3, 4]], [[1, 2], [3, 4]], [1, 9]]
+    assert pickle.loads(pickle.dumps(Tensor([5, 6])[1])).item() == 6
+
+
+def test_types_and_shapes_are_mindspores(mode):
+    small = np.uint8([[200, 100], [250, 5]])
+    cases = [
+        (lambda x: x.sum(), np.int64(555)),
+        (lambda x: x.prod(1), np.int64([20000, 1250])),
+        (lambda x: x.cumsum(), np.int32([200, 300, 550, 555])),
+        (lambda x: ops.ReduceSum()(x, 1), np.uint8([44, 255])),
+        (lambda x: x.var(1), np.float32([2500, 122.5**2])),
+        (lambda x: x.argmin(1), np.int32([1, 1])),
+        (lambda x: ops.RealDiv()(-x.int(), 7), np.int32([[-28, -14], [-35, 0]])),
+        (lambda x: ops.Flatten()(x[0]), small[0, :, None]),
+        (lambda x: x[None].transpose(0, 2), small[None].swapaxes(0, 2)),
+        (lambda x: x.repeat(2, 1), np.tile(small, (2, 1))),
+        (lambda x: x.repeat(2, axis=1), small.repeat(2, 1)),
+        (lambda x: ops.Concat().add_prim_attr("axis", 1)((x, x)), np.tile(small, 2)),
+    ]
+    for function, want in cases:
+        np.testing.assert_array_equal(Function(function)(small).asnumpy(), want, strict=True)
+    with pytest.raises(nk.Error, match="cannot set data_format"):
+        ops.BiasAdd().add_prim_attr("data_format", "NHWC")
+    with pytest.raises(nk.Error, match="cannot set stride"):
+        ops.Conv2D(1, 1).add_prim_attr("stride", 2)
+
+
+def test_a_graph_belongs_to_one_cell_as_it_is_now(mode):
+    class Chain(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.scale, self.steps = 2, nn.CellList()
+
+        def construct(self, x):
+            for step in self.steps:
+                x = step(x)
+            return x * self.scale
+
+    net, x = Chain(), Tensor(-1.0)
+    assert net(x).item() == -2
+    twin = copy.copy(net)
+    twin.scale = 3
+    assert (twin(x).item(), net(x).item()) == (-3, -2)
+    net.steps.append(nn.ReLU())
+    assert net(x).item() == 0
+
+
+@pytest.mark.parametrize("prefix", ["", "net."])
+def test_a_parameter_never_takes_anothers_tensor(prefix):
+    net, aux = nn.Cell(), nn.Cell()
+    aux.fc = nn.PReLU()
+    net.fc, net.aux, net.last = nn.PReLU(), aux, nn.PReLU()
+    given = {"aux.fc.w": np.float32([1]), "last.w": np.float32([2]), "fc.w": np.float32([3])}
+    given = {prefix + name: value for name, value in given.items()}
+    assert nk.load_param_into_net(net, given)[0] == []
+    assert [p.item() for p in net.get_parameters()] == [3, 1, 2]
+    del given[prefix + "fc.w"]
+    with pytest.warns(UserWarning, match="does not have fc.w"):
+        assert nk.load_param_into_net(net, given)[0] == ["fc.w"]
 
 
 def test_functions_are_numpys(mode):

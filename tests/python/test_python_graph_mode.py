@@ -4,12 +4,14 @@ It is recorded once and run on every input, so a branch or loop frozen at one of
 """
 
 import collections
+import copy
 import functools
 import inspect
 import os
 import pickle
 import random
 import runpy
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -210,6 +212,31 @@ def methods_and_try(x, n):
     return x
 
 
+@program
+def an_index_that_python_needs(x, n):
+    for i in range(8):
+        if x.sum() > 40:
+            break
+        x = x * (2 if i in {2, 3} else 1)
+    for i in range(8):
+        if x.sum() > 60:
+            break
+        x = x + {"step4": 5}.get(f"step{i}", 1)
+    for i in range(n):
+        x = x + (i if isinstance(i, int) else 0)
+    return x
+
+
+@program
+def chained_assignment_and_copies(x, n):
+    y = (x * x.reshape(3, 1))[None] * 1
+    for i in range(n):
+        y[0][i % 3][1:] += x[:2]
+    saved = copy.copy(y), copy.deepcopy(y)
+    y[0][2] = 7
+    return y, *saved
+
+
 def flat(result):
     return list(result) if isinstance(result, tuple) else [result]
 
@@ -350,6 +377,38 @@ def raises(x, n):
     return x
 
 
+@refused("ValueError: negative")
+def catches(x, n):
+    try:
+        if n < 0:
+            raise ValueError("negative")  # here
+    except Exception:
+        return -x
+    return x
+
+
+@refused("a key for a set")
+def looks_up_a_number(x, n):
+    for i in range(n):
+        x = x * {1: 2}.get(i, 1)  # here
+    return x
+
+
+class Total(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.total = Tensor(0.0)
+
+
+TOTAL = Total()
+
+
+@refused("use a Parameter")
+def accumulates_in_an_attribute(x, n):
+    TOTAL.total = TOTAL.total + x.sum()  # here
+    return TOTAL.total
+
+
 @refused("recursion")
 def recurses(x, n):
     return x if n == 0 else x * recurses(x, n - 1)  # here
@@ -367,6 +426,41 @@ def test_what_cannot_be_captured_names_its_line(function, words):
     with pytest.raises(nk.CaptureError, match=words) as caught:
         nk.jit(function)(*INPUTS[0])
     assert str(caught.value).startswith(f"{__file__}:{line}: ")
+
+
+class Slotted:
+    __slots__ = ("flag",)
+
+
+@pytest.mark.parametrize(
+    "make", [types.SimpleNamespace, Slotted, lambda: type("Flags", (), {}), collections.deque]
+)
+def test_a_branch_changes_no_kind_of_object(make):
+    found = make()
+
+    def function(x, n):
+        if n > 0:
+            found.append(1) if make is collections.deque else setattr(found, "flag", 1)
+        return x
+
+    with pytest.raises(nk.CaptureError, match="'found' is changed inside"):
+        nk.jit(function)(*INPUTS[0])
+
+
+def test_a_cell_that_changes_itself_is_recorded_again():
+    recordings = []
+
+    class Warming(nn.Cell):
+        calls = 0
+
+        def construct(self, x):
+            recordings.append(1)
+            self.calls, self.latest = min(self.calls + 1, 3), [x + 1]
+            return x * self.calls
+
+    compiled = nk.jit(Warming())
+    assert [compiled(Tensor(1)).item() for _ in range(8)] == [1, 2, 3, 3, 3, 3, 3, 3]
+    assert len(recordings) == 4
 
 
 def test_code_without_source_is_never_frozen():

@@ -14,6 +14,7 @@ import onnx
 import onnx.parser
 import onnxruntime
 import pytest
+from PIL import Image
 
 import netkiln as nk
 
@@ -163,6 +164,8 @@ def test_export_and_compare(written, tmp_path):
         nk.export(source, target, expect=tmp_path / "wrong.npz")
     assert caught.value.code == "mismatch"
     assert not target.exists()
+    with pytest.raises(nk.Error, match=r"\.onnx"):  # before the source is looked for
+        nk.export(tmp_path / "absent", tmp_path / "out.txt")
     report = nk.export(source, target, opset=13, expect=tmp_path / "right.npz")
     assert (report["verified"], report["opset"]) == (True, 13)
     np.testing.assert_array_equal(onnxruntime.InferenceSession(target).run(None, {"x": X}), [2 * X])
@@ -172,6 +175,32 @@ def test_export_and_compare(written, tmp_path):
     assert nk.compare(source, square, inputs={"x": X * 0 + 2}, tolerance=0)["agree"]
     nk.export(tmp_path / "right.npz", tmp_path / "weights.npz", renames={"x": "z"})
     np.testing.assert_array_equal(np.load(tmp_path / "weights.npz")["z"], X)
+
+
+def test_compare_gives_a_checkpoints_options_only_to_the_checkpoint(tmp_path):
+    checkpoint, exported = tmp_path / "best.safetensors", tmp_path / "best.onnx"
+    nk.export("zoo:lenet5", checkpoint, verify=False)
+    nk.export(checkpoint, exported, arch="lenet5", verify=False)
+    assert nk.compare(checkpoint, exported, arch="lenet5", batch=2)["agree"]
+    with pytest.raises(nk.Error, match="are for checkpoints"):
+        nk.compare(exported, exported, arch="lenet5")
+    with pytest.raises(nk.Error, match="lennet"):
+        nk.compare(checkpoint, exported, arch="lennet")
+
+
+def test_stated_preprocessing_and_labels_last_through_a_pickle(written, tmp_path, monkeypatch):
+    path = written("""(float[1,3,1,1] x) => (float[1,3] y) { y = Flatten(x) }""")
+    Image.new("RGB", (1, 1), (255, 0, 51)).save(tmp_path / "dot.png")
+    (tmp_path / "colours.txt").write_text("red\ngreen\nblue\n")
+    monkeypatch.chdir(tmp_path)
+    stated = {"mean": [0.5, 0.25, 0], "std": 0.5}
+    data = pickle.dumps(nk.load(path, preprocessing=stated, labels="colours.txt"))
+    monkeypatch.chdir("/")
+    model = pickle.loads(data)
+    assert model.labels == ("red", "green", "blue")
+    np.testing.assert_allclose(
+        model(model.read_image(tmp_path / "dot.png")), [[1, -0.5, 0.4]], 1e-6
+    )
 
 
 ENDLESS = """

@@ -24,6 +24,8 @@ from netkiln.nn._containers import CellDict, CellList, SequentialCell
 from netkiln.nn._convolutions import (
     Conv1d,
     Conv1dTranspose,
+    Conv2d,
+    Conv2dBnAct,
     Conv2dTranspose,
     Conv3d,
     Conv3dTranspose,
@@ -32,8 +34,6 @@ from netkiln.nn._layers import (
     BatchNorm1d,
     BatchNorm2d,
     BatchNorm3d,
-    Conv2d,
-    Conv2dBnAct,
     Dense,
     DenseBnAct,
     Embedding,

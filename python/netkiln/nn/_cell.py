@@ -152,6 +152,8 @@ class Cell:
         else:
             if isinstance(value, ParameterTuple):
                 self._insert_parameters(value)
+            if thread.trace:
+                thread.trace.check_attribute(self.__dict__.get(name), value)
             self._forget(name)
             object.__setattr__(self, name, value)
 

@@ -1,4 +1,4 @@
-"""The relatives of Conv2d."""
+"""Convolutions, with MindSpore's signatures and defaults."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from netkiln import ops
 from netkiln._errors import Error
 from netkiln._tensor import Tensor
 from netkiln.nn._cell import Cell
-from netkiln.nn._layers import _bias, _weight
+from netkiln.nn._layers import BatchNorm2d, _activation, _bias, _BnAct, _weight, require_nchw
 from netkiln.ops._nn import Sizes, convolve, padding_of, sizes
 from netkiln.ops._resampling import convolve_transposed
 
@@ -44,7 +44,7 @@ class _Convolution(Cell):
             raise Error(f"{group} groups do not divide {channels[0]} and {channels[1]} channels")
         (self.in_channels, self.out_channels), self.group, self.has_bias = channels, group, has_bias
         weight_init, bias_init = inits
-        if isinstance(weight_init, Tensor) and weight_init.ndim == 3:
+        if self._rank == 1 and isinstance(weight_init, Tensor) and weight_init.ndim == 3:
             weight_init = weight_init.expand_dims(2)
         whole, grouped = channels if self._is_transposed else channels[::-1]
         self.weight = _weight(weight_init, (whole, grouped // group, *self.kernel_size), dtype)
@@ -92,6 +92,39 @@ class Conv1d(_Convolution):
         self._set_window(kernel_size, stride, pad_mode, padding, dilation)
         inits = (weight_init, bias_init)
         self._set_weights((in_channels, out_channels), group, has_bias, inits, dtype)
+
+
+class Conv2d(_Convolution):
+    _rank = 2
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        pad_mode: str = "same",
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        group: int = 1,
+        has_bias: bool = False,
+        weight_init: Any = None,
+        bias_init: Any = None,
+        data_format: str = "NCHW",
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        super().__init__()
+        require_nchw(data_format)
+        self._set_window(kernel_size, stride, pad_mode, padding, dilation)
+        inits = (weight_init, bias_init)
+        self._set_weights((in_channels, out_channels), group, has_bias, inits, dtype)
+
+    def conv2d(self, x: Tensor, weight: Tensor) -> Tensor:
+        """Subclasses written for MindSpore call this and `bias_add`."""
+        window = (self.stride, self.pad_mode, self.padding, self.dilation)
+        return convolve(x, weight, None, *window, self.group)
+
+    bias_add = ops.BiasAdd()
 
 
 class Conv3d(_Convolution):
@@ -196,3 +229,38 @@ class Conv3dTranspose(_Convolution):
         self._set_window(kernel_size, stride, pad_mode, padding, dilation)
         inits = (weight_init, bias_init)
         self._set_weights((in_channels, out_channels), group, has_bias, inits, dtype)
+
+
+class Conv2dBnAct(_BnAct):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        pad_mode: str = "same",
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        group: int = 1,
+        has_bias: bool = False,
+        weight_init: Any = "normal",
+        bias_init: Any = "zeros",
+        has_bn: bool = False,
+        momentum: float = 0.997,
+        eps: float = 1e-5,
+        activation: Any = None,
+        alpha: float = 0.2,
+        after_fake: bool = True,
+    ) -> None:
+        super().__init__()
+        window = (kernel_size, stride, pad_mode, padding, dilation)
+        self.conv = Conv2d(
+            in_channels, out_channels, *window, group, has_bias, weight_init, bias_init
+        )
+        self.has_bn = has_bn
+        if has_bn:
+            self.batchnorm = BatchNorm2d(out_channels, eps, momentum)
+        self.activation = _activation(activation, alpha)
+
+    def construct(self, x: Tensor) -> Any:
+        return self._finish(self.conv(x))

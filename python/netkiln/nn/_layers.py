@@ -15,7 +15,6 @@ from netkiln._tensor import Tensor
 from netkiln.initializer import HeUniform, Uniform, initializer
 from netkiln.nn._activations import LeakyReLU, get_activation
 from netkiln.nn._cell import Cell
-from netkiln.ops._nn import Sizes, convolve, padding_of, sizes
 
 
 def _weight(init: Any, shape: Sequence[int], dtype: DTypeLike) -> Parameter:
@@ -39,48 +38,6 @@ def _activation(given: Any, alpha: float = 0.2) -> Any:
 def require_nchw(data_format: str) -> None:
     if data_format != "NCHW":
         raise Error(f"data_format is {data_format!r}, and netkiln has only NCHW", "unsupported")
-
-
-class Conv2d(Cell):
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Sizes,
-        stride: Sizes = 1,
-        pad_mode: str = "same",
-        padding: Sizes = 0,
-        dilation: Sizes = 1,
-        group: int = 1,
-        has_bias: bool = False,
-        weight_init: Any = None,
-        bias_init: Any = None,
-        data_format: str = "NCHW",
-        dtype: DTypeLike = np.float32,
-    ) -> None:
-        super().__init__()
-        require_nchw(data_format)
-        padding_of(pad_mode, padding, 2)
-        if group < 1 or in_channels % group or out_channels % group:
-            raise Error(f"{group} groups do not divide {in_channels} and {out_channels} channels")
-        self.in_channels, self.out_channels, self.group = in_channels, out_channels, group
-        self.kernel_size, self.stride = sizes(kernel_size, 2), sizes(stride, 2)
-        self.pad_mode, self.padding, self.dilation = pad_mode, padding, sizes(dilation, 2)
-        self.has_bias = has_bias
-        shape = (out_channels, in_channels // group, *self.kernel_size)
-        self.weight = _weight(weight_init, shape, dtype)
-        self.bias = _bias(bias_init, out_channels, self.weight) if has_bias else None
-
-    def construct(self, x: Tensor) -> Tensor:
-        window = (self.stride, self.pad_mode, self.padding, self.dilation)
-        return convolve(x, self.weight, self.bias, *window, self.group)
-
-    def conv2d(self, x: Tensor, weight: Tensor) -> Tensor:
-        """Subclasses written for MindSpore call this and `bias_add`."""
-        window = (self.stride, self.pad_mode, self.padding, self.dilation)
-        return convolve(x, weight, None, *window, self.group)
-
-    bias_add = ops.BiasAdd()
 
 
 class Dense(Cell):
@@ -236,41 +193,6 @@ class _BnAct(Cell):
     def _finish(self, x: Tensor) -> Any:
         x = self.batchnorm(x) if self.has_bn else x
         return x if self.activation is None else self.activation(x)
-
-
-class Conv2dBnAct(_BnAct):
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Sizes,
-        stride: Sizes = 1,
-        pad_mode: str = "same",
-        padding: Sizes = 0,
-        dilation: Sizes = 1,
-        group: int = 1,
-        has_bias: bool = False,
-        weight_init: Any = "normal",
-        bias_init: Any = "zeros",
-        has_bn: bool = False,
-        momentum: float = 0.997,
-        eps: float = 1e-5,
-        activation: Any = None,
-        alpha: float = 0.2,
-        after_fake: bool = True,
-    ) -> None:
-        super().__init__()
-        window = (kernel_size, stride, pad_mode, padding, dilation)
-        self.conv = Conv2d(
-            in_channels, out_channels, *window, group, has_bias, weight_init, bias_init
-        )
-        self.has_bn = has_bn
-        if has_bn:
-            self.batchnorm = BatchNorm2d(out_channels, eps, momentum)
-        self.activation = _activation(activation, alpha)
-
-    def construct(self, x: Tensor) -> Any:
-        return self._finish(self.conv(x))
 
 
 class DenseBnAct(_BnAct):

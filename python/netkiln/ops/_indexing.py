@@ -1,7 +1,11 @@
 """tensor[key], by NumPy's rules, with at most one array among the indices."""
 
+import itertools
 import operator
-from typing import Any
+import weakref
+from collections.abc import Sequence
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,18 +47,21 @@ def _entries(x: Tensor, key: Any) -> list[Any]:
 
 def _sliced(x: Tensor, parts: dict[int, slice]) -> Tensor:
     starts, ends, steps = [], [], []
-    for part in parts.values():
+    for axis, part in parts.items():
         step = 1 if part.step is None else operator.index(part.step)
+        size, start = x._dims[axis], part.start
+        if step < 0 and size is not None and isinstance(start, int) and start < -size:
+            part = slice(0, 0)  # ONNX would start at the first element
         starts.append((0 if step > 0 else -1) if part.start is None else part.start)
         ends.append((_FAR if step > 0 else -_FAR) if part.stop is None else part.stop)
         steps.append(step)
     return apply("Slice", x, *map(integers, (starts, ends, list(parts), steps))) if parts else x
 
 
-def get(x: Tensor, key: Any) -> Tensor:
+def _get(x: Tensor, key: Any) -> Tensor:
     x = Tensor(_apply.in_precision(x))
     if isinstance(key, Tensor | np.ndarray) and key.dtype.kind == "b" and key.ndim > 1:
-        return get(x.flatten(end_dim=key.ndim - 1), key.reshape(-1))
+        return _get(x.flatten(end_dim=key.ndim - 1), key.reshape(-1))
     items = _entries(x, key)
     old = [item for item in items if item is not None]
     parts = {axis: item for axis, item in enumerate(old) if isinstance(item, slice)}
@@ -86,16 +93,66 @@ def get(x: Tensor, key: Any) -> Tensor:
     return x
 
 
-def put(x: Tensor, key: Any, value: Any) -> Tensor:
+def _put(x: Tensor, key: Any, value: Any) -> Tensor:
     """A copy of `x` after x[key] = value."""
     x, new = Tensor(x), Tensor(value, x.dtype)
     if _is_mask(key) and key._dims == x._dims and not new.ndim:
         return apply("Where", key, new, x)
     numbers = apply("Range", *_apply.operands(0, x.size, 1))
-    places = get(numbers.reshape(x.shape), key)
+    places = _get(numbers.reshape(x.shape), key)
     if new.ndim > places.ndim:
         new = new.squeeze(tuple(range(new.ndim - places.ndim)))
     new = new.broadcast_to(places.shape)
     return apply("ScatterElements", x.reshape(-1), places.reshape(-1), new.reshape(-1)).reshape(
         x.shape
     )
+
+
+class Subscript(NamedTuple):
+    """An x[key] that has run. Its result is a copy, and yet x[key][other] = y must change x."""
+
+    base: weakref.ref[Tensor]
+    key: Any
+    code: CodeType
+    offset: int
+
+
+def _copy(item: Any) -> Any:
+    return Tensor(item) if isinstance(item, Tensor) else item
+
+
+def subscript(x: Tensor, key: Any, caller: FrameType) -> Tensor:
+    code, offset = caller.f_code, caller.f_lasti
+    earlier = (each for each in x._origin if each.code is code and each.offset < offset)
+    part = _get(x, key)
+    # Copies have no origin, so `i = x[i]` in a loop does not keep every earlier index alive.
+    key = tuple(map(_copy, key)) if isinstance(key, tuple) else _copy(key)
+    part._origin = (*earlier, Subscript(weakref.ref(x), key, code, offset))
+    return part
+
+
+def _span(code: CodeType, offset: int) -> tuple[tuple[int, int], tuple[int, int]]:
+    """Where an instruction's expression begins and ends in the source."""
+    line, last_line, column, last_column = next(
+        itertools.islice(code.co_positions(), offset // 2, None)
+    )
+    return (line or 0, column or 0), (last_line or 0, last_column or 0)
+
+
+def _is_within(inner: Subscript, caller: FrameType) -> bool:
+    if inner.code is not caller.f_code:
+        return False
+    (start, end), (first, last) = _span(inner.code, inner.offset), _span(inner.code, caller.f_lasti)
+    return first <= start and end <= last
+
+
+def _put_through(x: Tensor, keys: Sequence[Any], value: Any) -> Tensor:
+    key, *rest = keys
+    return _put(x, key, _put_through(_get(Tensor(x), key), rest, value) if rest else value)
+
+
+def assign(x: Tensor, key: Any, value: Any, caller: FrameType) -> None:
+    chain = [each for each in x._origin if _is_within(each, caller)]
+    target = chain[0].base() if chain else x
+    if target is not None:
+        target._replace(_put_through(target, [*(each.key for each in chain), key], value))

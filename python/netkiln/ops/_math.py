@@ -83,6 +83,11 @@ def div(input: Any, other: Any) -> Tensor:
     return elementwise("Div", input if _is_float(other) else _as_float(input), other)
 
 
+def real_div(x: Any, y: Any) -> Tensor:
+    """Integers are divided as in C."""
+    return elementwise("Div", x, y)
+
+
 def floor_mod(x: Any, y: Any) -> Tensor:
     """With the sign of `y`, as in Python."""
     if not _is_float(x, y):
@@ -138,9 +143,22 @@ def _reduce(op: str, x: Any, axis: Axes, keep: bool) -> Tensor:
     return apply(op, x, axes, keepdims=bool(keep))
 
 
-def sum(input: Any, dim: Axes = None, keepdim: bool = False) -> Tensor:
+def reduce_sum(x: Any, axis: Axes = None, keep: bool = False) -> Tensor:
+    return _reduce("ReduceSum", x, axis, keep)
+
+
+def reduce_prod(x: Any, axis: Axes = None, keep: bool = False) -> Tensor:
+    return _reduce("ReduceProd", x, axis, keep)
+
+
+def _widened(input: Any) -> Tensor:
     x = as_tensor(input)
-    return _reduce("ReduceSum", x.astype(np.int64) if x.dtype.kind == "b" else x, dim, keepdim)
+    return x.astype(np.int64) if x.dtype.kind != "f" and x.dtype.itemsize < 8 else x
+
+
+def sum(input: Any, dim: Axes = None, keepdim: bool = False) -> Tensor:
+    """Integers and booleans give int64, here and in `prod`."""
+    return reduce_sum(_widened(input), dim, keepdim)
 
 
 def mean(x: Any, axis: Axes = None, keep_dims: bool = False) -> Tensor:
@@ -148,7 +166,7 @@ def mean(x: Any, axis: Axes = None, keep_dims: bool = False) -> Tensor:
 
 
 def prod(input: Any, axis: Axes = None, keep_dims: bool = False) -> Tensor:
-    return _reduce("ReduceProd", input, axis, keep_dims)
+    return reduce_prod(_widened(input), axis, keep_dims)
 
 
 def amax(input: Any, axis: Axes = None, keepdims: bool = False) -> Tensor:
@@ -178,7 +196,8 @@ def argmax(input: Any, dim: int | None = None, keepdim: bool = False) -> Tensor:
 
 
 def argmin(input: Any, axis: int | None = None, keepdims: bool = False) -> Tensor:
-    return _position("ArgMin", input, axis, keepdims)
+    """It gives int32, as MindSpore's does, where `argmax` gives int64."""
+    return _position("ArgMin", input, axis, keepdims).astype(np.int32)
 
 
 def clip_by_value(x: Any, clip_value_min: Any = None, clip_value_max: Any = None) -> Tensor:

@@ -1,5 +1,6 @@
 """Operators as objects: made with their attributes in `__init__`, and called in `construct`."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
@@ -14,7 +15,13 @@ class Primitive:
     """The base of every operator class."""
 
     def add_prim_attr(self, name: str, value: Any) -> Self:
-        """Hints for MindSpore's compiler, such as this and `shard`, change no result."""
+        """It changes an argument of the constructor. Any other name is a hint for MindSpore's
+        compiler, as `shard` is, and changes no result."""
+        is_layout = name in ("data_format", "format") and value != "NCHW"
+        if name in vars(self):
+            setattr(self, name, value)
+        elif is_layout or name in inspect.signature(type(self)).parameters:
+            raise Error(f"cannot set {name} of {self} to {value!r}", "unsupported")
         return self
 
     def shard(self, *strategies: Any, **named: Any) -> Self:
@@ -53,7 +60,7 @@ Add = _plain("Add", _math.add)
 Sub = _plain("Sub", _math.sub)
 Mul = _plain("Mul", _math.mul)
 Div = _plain("Div", _math.div)
-RealDiv = _plain("RealDiv", _math.div)
+RealDiv = _plain("RealDiv", _math.real_div)
 FloorDiv = _plain("FloorDiv", _math.floor_div)
 FloorMod = _plain("FloorMod", _math.floor_mod)
 Pow = _plain("Pow", _math.pow)
@@ -69,7 +76,7 @@ Select = _plain("Select", _math.where)
 Cast = _plain("Cast", _array.cast)
 Shape = _plain("Shape", _array.shape)
 Reshape = _plain("Reshape", _array.reshape)
-Flatten = _plain("Flatten", _array.flatten)
+Flatten = _plain("Flatten", lambda x: apply("Flatten", x, axis=1))
 Transpose = _plain("Transpose", _array.transpose)
 ExpandDims = _plain("ExpandDims", _array.expand_dims)
 Tile = _plain("Tile", _array.tile)
@@ -98,7 +105,7 @@ class _Reduce(_Plain):
 
 
 class ReduceSum(_Reduce):
-    _function = _math.sum
+    _function = _math.reduce_sum
 
 
 class ReduceMean(_Reduce):
@@ -114,7 +121,7 @@ class ReduceMin(_Reduce):
 
 
 class ReduceProd(_Reduce):
-    _function = _math.prod
+    _function = _math.reduce_prod
 
 
 class Concat(Primitive):

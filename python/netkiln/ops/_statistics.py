@@ -14,7 +14,7 @@ from netkiln.ops import _math
 
 
 def var(input: Any, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
-    x = in_precision(as_tensor(input))
+    x: Tensor = _math._as_float(in_precision(as_tensor(input)))
     biased = _math.square(x - x.mean(axis, True)).mean(axis, keepdims)
     if not ddof:
         return biased
@@ -38,7 +38,7 @@ def max(input: Any, axis: int | None = None, keepdims: bool = False) -> tuple[Te
 
 
 def min(input: Any, axis: int | None = None, keepdims: bool = False) -> tuple[Tensor, Tensor]:
-    places = Tensor(0) if axis is None else _math.argmin(input, axis, keepdims)
+    places = Tensor(0) if axis is None else _math._position("ArgMin", input, axis, keepdims)
     return _math.amin(input, axis, keepdims), places
 
 

@@ -59,12 +59,13 @@ _NN |= absent_names(
 # Other names for the same operators, most of them from MindSpore 1.
 _ALIASES = (
     "TensorAdd=Add Pack=Stack Unpack=Unstack GatherV2=Gather Gelu=GeLU tensor_add=add "
-    "tensor_sub=sub tensor_mul=mul tensor_div=div reduce_sum=sum reduce_mean=mean select=where "
+    "tensor_sub=sub tensor_mul=mul tensor_div=div reduce_mean=mean select=where "
     "permute=transpose clip=clamp bmm=matmul"
 )
 _OPS = _named(ops) | _named(compiling, "constexpr Map MultitypeFuncGraph")
 _OPS |= {old: getattr(ops, new) for old, new in (pair.split("=") for pair in _ALIASES.split())}
 _OPS |= {"HyperMap": compiling.Map, "dtype": ops.DType(), "fill": ops.Fill()}
+_OPS |= {"reduce_sum": ops.ReduceSum()}
 _OPS |= {"stop_gradient": lambda value: value, "depend": lambda value, expr: value}
 _OPS |= absent_names(
     "mindspore.ops", "AllGather AllReduce GradOperation ReduceOp clip_by_global_norm"

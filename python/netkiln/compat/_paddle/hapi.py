@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from netkiln import Tensor
-from netkiln._arrays import Array
+from netkiln._arrays import Array, read_file, write_file
 from netkiln._errors import Error
 from netkiln._source import Path
 from netkiln.compat import _options
 from netkiln.compat._absent import DATA, refuse
-from netkiln.compat._paddle.network import Network, read, write
+from netkiln.compat._paddle.network import Network
 
 
 class InputSpec:
@@ -74,13 +74,13 @@ class Model:
         if not training:
             reason = "asks for a Paddle inference model, which netkiln does not write"
             refuse("training=False", f"{reason}; use paddle.onnx.export")
-        write(self.network._weights(), _options.export_path(path, ".pdparams"))
+        write_file(self.network._weights(), _options.export_path(path, ".pdparams"))
 
     def load(self, path: Path, skip_mismatch: bool = False, reset_optimizer: bool = False) -> None:
         stem, suffix = os.path.splitext(_options.redirected(path))
         stem += "" if suffix in (".pdparams", ".pdopt", ".pdmodel") else suffix
         file = _options.redirected(stem + ".pdparams")
-        self.network._load(read(file), is_strict=not skip_mismatch)
+        self.network._load(read_file(file), is_strict=not skip_mismatch)
 
     def parameters(self) -> Sequence[Tensor]:
         return self.network.parameters()
@@ -142,9 +142,9 @@ def no_grad() -> Iterator[None]:
 def save(obj: Mapping[str, Any], path: Path) -> None:
     if not isinstance(obj, Mapping) or not os.fspath(path).endswith(".pdparams"):
         refuse("paddle.save", "takes only a state_dict and a .pdparams file in netkiln.compat")
-    write(obj, _options.export_path(path, ".pdparams"))
+    write_file(obj, _options.export_path(path, ".pdparams"))
 
 
 def load(path: Path, *, return_numpy: bool = False) -> dict[str, Any]:
     copy: Any = np.array if return_numpy else Tensor
-    return {name: copy(array) for name, array in read(_options.redirected(path)).items()}
+    return {name: copy(array) for name, array in read_file(_options.redirected(path)).items()}

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from netkiln._arrays import read_file
 from netkiln._errors import Error
 from netkiln.compat._paddle import weights
-from netkiln.compat._paddle.network import Network, read
+from netkiln.compat._paddle.network import Network
 
 
 def _network(
@@ -33,7 +34,7 @@ def _network(
     if num_classes == 1000:
         return Network(arch, settings, file)
     network = Network(arch, settings)
-    network.set_state_dict(read(file))
+    network.set_state_dict(read_file(file))
     return network
 
 

@@ -11,9 +11,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 import netkiln
-from netkiln import Parameter, Tensor, _arrays, _c, _files
-from netkiln._arrays import Array
-from netkiln._c import lib
+from netkiln import Parameter, Tensor, _files
+from netkiln._arrays import Array, read_file, write_file
 from netkiln._errors import Error
 from netkiln._source import OpenOptions, Path
 from netkiln.compat import _options
@@ -22,14 +21,9 @@ from netkiln.compat._absent import lacks, refuse
 _KEPT = 4  # plans, each with its own packed weights
 
 
-def read(path: Path) -> dict[str, Array]:
-    """Views of the file, which must not be overwritten while they are in use."""
-    return _arrays.from_dict(_c.create(lib.dict_load, lib.dict_free, _c.encode_path(path)))
-
-
-def write(state: Mapping[str, Any], path: Path) -> None:
-    arrays = {name: np.asarray(value) for name, value in state.items()}
-    _c.check(lib.dict_save(_arrays.to_dict(arrays), _c.encode_path(path)))
+def _remove(folder: str, maker: int) -> None:
+    if os.getpid() == maker:  # a forked child leaves its parent's weights alone
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 class Network:
@@ -40,13 +34,13 @@ class Network:
         self._file = file
         self._unloaded: set[str] | None = set() if file else None  # None stands for all
         self._models: dict[object, netkiln.Model] = {}
-        self._folder = ""
+        self._folder, self._maker = "", 0
 
     def _own_file(self) -> str:
         """netkiln replaces a file by renaming, so models that have the old one mapped are safe."""
-        if not self._folder:
-            self._folder = tempfile.mkdtemp(prefix="netkiln-")
-            weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        if self._maker != os.getpid():
+            self._folder, self._maker = tempfile.mkdtemp(prefix="netkiln-"), os.getpid()
+            weakref.finalize(self, _remove, self._folder, self._maker)
         return os.path.join(self._folder, "weights.safetensors")
 
     def _source(self, shape: Sequence[int | str] | None = None) -> tuple[Path, OpenOptions]:
@@ -61,7 +55,7 @@ class Network:
             source, options = self._source()
             netkiln.export(source, self._own_file(), verify=False, **options)
             self._file = self._own_file()
-        return read(self._file)
+        return read_file(self._file)
 
     def _unloaded_names(self) -> list[str]:
         unloaded = self._unloaded
@@ -82,7 +76,7 @@ class Network:
             if is_strict:
                 raise ValueError(f"{name} {fault}")
             warnings.warn(f"not loaded: {name} {fault}", stacklevel=3)
-        write(weights | taken, self._own_file())
+        write_file(weights | taken, self._own_file())
         self._file, self._models = self._own_file(), {}
         before = set(weights) if self._unloaded is None else self._unloaded
         self._unloaded = before - taken.keys()
@@ -154,6 +148,6 @@ def _restored(
     arch: str, settings: Any, weights: Any, unloaded: set[str] | None, training: bool
 ) -> Network:
     network = Network(arch, settings)
-    write(weights, network._own_file())
+    write_file(weights, network._own_file())
     network._file, network._unloaded, network.training = network._own_file(), unloaded, training
     return network
