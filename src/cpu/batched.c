@@ -77,11 +77,13 @@ static float *pack(const kn_kernels *kernels, const factor *self, const float *m
 
 static void multiply(const factor *right, const float *panels, const float *left, int64_t stride,
                      int64_t rows, int64_t columns, kn_sink sink) {
+    const int64_t depth = rows_of(&right->source);
     const float *table[KN_MAX_TILE_ROWS];
     kn_product product = {
         .rows = table,
         .segments = 1,
-        .depth = rows_of(&right->source),
+        .depth = depth,
+        .summing = {depth > KN_USUAL_STRETCH, KN_USUAL_STRETCH},
         .panels = panels,
         .panel_floats = right->panel_floats,
         .columns = columns,
@@ -183,12 +185,12 @@ static kiln_status read_matrices(kn_lowering *lowering, const kn_value *value, k
                                  bool may_be_transposed, matrices *self) {
     kn_view view;
     KN_TRY(kn_read_view(lowering, value, &view));
-    *self = (matrices){kn_broadcast_view(&view, &value->type, &type), type};
+    *self = (matrices){kn_view_broadcast(&view, &type), type};
     if (has_dense_rows(self) || (may_be_transposed && row_stride(self) == 1))
         return KILN_OK;
     KN_TRY(kn_read_plain(lowering, value, &view.slot));
     view = kn_plain_view(&value->type, view.slot);
-    self->view = kn_broadcast_view(&view, &value->type, &type);
+    self->view = kn_view_broadcast(&view, &type);
     return KILN_OK;
 }
 

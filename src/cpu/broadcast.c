@@ -52,7 +52,7 @@ static kiln_status read_operand(kn_lowering *lowering, const kn_value *value, co
                                 const kn_view *result, kn_view *view) {
     kn_view own;
     KN_TRY(kn_read_view(lowering, value, &own));
-    *view = kn_broadcast_view(&own, &value->type, type);
+    *view = kn_view_broadcast(&own, type);
     bool fits = true;
     kn_type part = *type;
     for (int axis = 0; axis < type->rank; axis++) {
@@ -64,7 +64,7 @@ static kiln_status read_operand(kn_lowering *lowering, const kn_value *value, co
         return KILN_OK;
     KN_TRY(kn_new_view_like(lowering, &part, result, &own));
     KN_TRY(kn_add_copy(lowering, value->name, "copy", &part, view, &own));
-    *view = kn_broadcast_view(&own, &part, type);
+    *view = kn_view_broadcast(&own, type);
     return KILN_OK;
 }
 

@@ -16,7 +16,7 @@ int64_t kn_line_length(const kn_type *type, unsigned axes) {
 }
 
 static kn_view view_of_lines(const kn_type *type, unsigned axes, kn_place place) {
-    kn_view view = {place.slot, place.offset};
+    kn_view view = {place.slot, place.offset, .type = *type};
     int64_t next[2] = {place.stride, 1}; /* between lines, and within one */
     for (int axis = type->rank; axis-- > 0;) {
         view.strides[axis] = next[axes >> axis & 1];
@@ -68,12 +68,8 @@ kiln_status kn_new_slot(kn_lowering *lowering, const kn_type *type, kn_slot **sl
 
 kiln_status kn_new_view_like(kn_lowering *lowering, const kn_type *type, const kn_view *model,
                              kn_view *view) {
-    int order[KN_MAX_RANK];
-    kn_order_axes(type->rank, model->strides, order);
-    *view = (kn_view){0};
-    int64_t stride = 1;
-    for (int i = type->rank; i-- > 0; stride *= type->dims[order[i]])
-        view->strides[order[i]] = stride;
+    kn_order order = kn_order_of(model);
+    *view = kn_packed_view(type, type->dtype, &order);
     return kn_new_slot(lowering, type, &view->slot);
 }
 

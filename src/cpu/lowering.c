@@ -17,7 +17,7 @@ static kn_node_lowering *const tuned[KN_OP_COUNT] = {
     [KN_OP_DIV] = kn_lower_arithmetic,
     [KN_OP_ERF] = kn_lower_activation,
     [KN_OP_EXP] = kn_lower_activation,
-    [KN_OP_EXPAND] = kn_lower_expand,
+    [KN_OP_EXPAND] = kn_lower_strides,
     [KN_OP_GATHER] = kn_lower_gather,
     [KN_OP_GELU] = kn_lower_activation,
     [KN_OP_GEMM] = kn_lower_dense,
@@ -45,13 +45,13 @@ static kn_node_lowering *const tuned[KN_OP_COUNT] = {
     [KN_OP_RELU] = kn_lower_activation,
     [KN_OP_RESIZE] = kn_lower_resize,
     [KN_OP_SIGMOID] = kn_lower_activation,
-    [KN_OP_SLICE] = kn_lower_slice,
+    [KN_OP_SLICE] = kn_lower_strides,
     [KN_OP_SOFTMAX] = kn_lower_softmax,
-    [KN_OP_SPLIT] = kn_lower_split,
+    [KN_OP_SPLIT] = kn_lower_strides,
     [KN_OP_SQRT] = kn_lower_activation,
     [KN_OP_SUB] = kn_lower_arithmetic,
     [KN_OP_TANH] = kn_lower_activation,
-    [KN_OP_TRANSPOSE] = kn_lower_transpose,
+    [KN_OP_TRANSPOSE] = kn_lower_strides,
 };
 
 void kn_claim(kn_lowering *lowering, const kn_node *node) {

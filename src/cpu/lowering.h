@@ -56,8 +56,7 @@ typedef kiln_status kn_node_lowering(kn_lowering *lowering, const kn_node *node)
 kn_node_lowering kn_lower_conv, kn_lower_conv_transpose, kn_lower_dense, kn_lower_batched_product,
     kn_lower_activation, kn_lower_arithmetic, kn_lower_pool, kn_lower_mean, kn_lower_reduction,
     kn_lower_softmax, kn_lower_layer_norm, kn_lower_instance_norm, kn_lower_resize, kn_lower_concat,
-    kn_lower_any_concat, kn_lower_transpose, kn_lower_expand, kn_lower_slice, kn_lower_split,
-    kn_lower_gather, kn_lower_depth_to_space, kn_lower_pad;
+    kn_lower_any_concat, kn_lower_strides, kn_lower_gather, kn_lower_depth_to_space, kn_lower_pad;
 /* This one takes any node whose result has its first input's elements, in their order. */
 kn_node_lowering kn_lower_view;
 /* These two take a batch normalisation or a view only together with the layer that reads it. */
@@ -173,10 +172,7 @@ int64_t kn_line_length(const kn_type *type, unsigned axes);
 /* Adds a step that copies between views that share no element. It is in copy.c. */
 kiln_status kn_add_copy(kn_lowering *lowering, const char *name, const char *kernel,
                         const kn_type *type, const kn_view *from, const kn_view *to);
-/* The axes, from the longest stride to the shortest. It is in nest.c. */
-void kn_order_axes(int rank, const int64_t *strides, int *order);
-/* These two are in movement.c. The second gives the input's axis that becomes `axis`. */
-kn_view kn_broadcast_view(const kn_view *view, const kn_type *from, const kn_type *to);
+/* The input's axis that becomes `axis`. It is in movement.c. */
 int kn_transposed_axis(const kn_node *transpose, int axis);
 
 #endif

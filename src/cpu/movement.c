@@ -8,9 +8,7 @@
 /* The view of a value that is about to share its memory. */
 static kiln_status share(kn_lowering *lowering, const kn_value *value, kn_view *view) {
     kn_home_of(lowering, value)->owns_image = false;
-    KN_TRY(kn_read_view(lowering, value, view));
-    view->type = value->type;
-    return KILN_OK;
+    return kn_read_view(lowering, value, view);
 }
 
 static kiln_status give(kn_lowering *lowering, const kn_node *node, const kn_view *view) {
@@ -38,13 +36,7 @@ int kn_transposed_axis(const kn_node *transpose, int axis) {
     return kn_permuted_axis(&transpose->attrs.perm, transpose->inputs[0]->type.rank, axis);
 }
 
-kn_view kn_broadcast_view(const kn_view *view, const kn_type *from, const kn_type *to) {
-    kn_view typed = *view;
-    typed.type = *from;
-    return kn_view_broadcast(&typed, to);
-}
-
-static kiln_status lower_strides(kn_lowering *lowering, const kn_node *node) {
+kiln_status kn_lower_strides(kn_lowering *lowering, const kn_node *node) {
     for (int i = 0; i < node->output_count; i++)
         if (kn_type_count(&node->outputs[i]->type) == 0)
             return KILN_OK;
@@ -63,22 +55,6 @@ static kiln_status lower_strides(kn_lowering *lowering, const kn_node *node) {
         kn_set_view(lowering, node->outputs[i], &results[i]);
     kn_claim(lowering, node);
     return KILN_OK;
-}
-
-kiln_status kn_lower_transpose(kn_lowering *lowering, const kn_node *node) {
-    return lower_strides(lowering, node);
-}
-
-kiln_status kn_lower_expand(kn_lowering *lowering, const kn_node *node) {
-    return lower_strides(lowering, node);
-}
-
-kiln_status kn_lower_slice(kn_lowering *lowering, const kn_node *node) {
-    return lower_strides(lowering, node);
-}
-
-kiln_status kn_lower_split(kn_lowering *lowering, const kn_node *node) {
-    return lower_strides(lowering, node);
 }
 
 /* One constant index. The reference kernel reports one that is out of range. */
@@ -121,8 +97,6 @@ kiln_status kn_lower_depth_to_space(kn_lowering *lowering, const kn_node *node) 
     kn_view from, to;
     KN_TRY(kn_read_view(lowering, node->inputs[0], &from));
     KN_TRY(write_like(lowering, node->outputs[0], node->inputs[0], &to));
-    from.type = node->inputs[0]->type;
-    to.type = node->outputs[0]->type;
     kn_align_blocks(&node->attrs, &from, &to);
     kn_claim(lowering, node);
     return kn_add_copy(lowering, node->name, "copy", &to.type, &from, &to);

@@ -1,16 +1,5 @@
 #include "cpu/nest.h"
 
-#include <stdlib.h>
-
-void kn_order_axes(int rank, const int64_t *strides, int *order) {
-    for (int axis = 0; axis < rank; axis++) {
-        int place = axis;
-        for (; place > 0 && llabs(strides[order[place - 1]]) < llabs(strides[axis]); place--)
-            order[place] = order[place - 1];
-        order[place] = axis;
-    }
-}
-
 static bool continues(const kn_loop *inner, const kn_loop *outer) {
     for (int i = 0; i < KN_NEST_VIEWS; i++)
         if (outer->strides[i] != inner->strides[i] * inner->count)
@@ -20,12 +9,12 @@ static bool continues(const kn_loop *inner, const kn_loop *outer) {
 
 kn_nest kn_nest_over(const kn_type *type, const kn_view *const views[KN_NEST_VIEWS]) {
     kn_nest nest = {0};
-    int order[KN_MAX_RANK], depth = 0;
-    kn_order_axes(type->rank, views[0]->strides, order);
+    const kn_order order = kn_order_of(views[0]);
+    int depth = 0;
     for (int place = type->rank; place-- > 0;) {
-        kn_loop loop = {type->dims[order[place]]};
+        kn_loop loop = {type->dims[order.axes[place]]};
         for (int i = 0; i < KN_NEST_VIEWS; i++)
-            loop.strides[i] = views[i] ? views[i]->strides[order[place]] : 0;
+            loop.strides[i] = views[i] ? views[i]->strides[order.axes[place]] : 0;
         if (depth > 0 && continues(&nest.loops[depth - 1], &loop))
             nest.loops[depth - 1].count *= loop.count;
         else if (loop.count > 1)
