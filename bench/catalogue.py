@@ -52,9 +52,8 @@ MODELS = [
     Model("deeplabv3_mobilenet_v3_large", "DeepLabV3", ((1, 3, 520, 520), (2, 3, 385, 449))),
     Model("dinov2", "DINOv2-small", (USUAL, (2, 3, 154, 196)), repository="facebook/dinov2-small"),
     Model("vit", "ViT-B/16", ANY_BATCH, repository="google/vit-base-patch16-224"),
-    # The photograph's own proportions. docs/operators.md has a size that is ill-conditioned.
     Model(
-        "detr", "DETR", ((1, 3, 400, 600), (2, 3, 200, 264)), repository="facebook/detr-resnet-50"
+        "detr", "DETR", ((1, 3, 480, 640), (2, 3, 200, 264)), repository="facebook/detr-resnet-50"
     ),
     Model("minilm", "MiniLM-L6", ((1, 128), (3, 17)), (DOWNLOAD,), "Xenova/all-MiniLM-L6-v2"),
     sample("mnist_cntk", "MNIST", "Input3", (1, 1, 28, 28), mean=0, deviation=255),

@@ -132,6 +132,7 @@ static walk start_walk(const kn_direct_layer *layer, const float *input, int64_t
         .x = pixel % conv->width.output,
         .table = table,
         .product = {.rows = table,
+                    .summing = layer->summing,
                     .panel_floats = layer->panel_floats,
                     .prefetch = (uintptr_t)layer->panels},
     };
@@ -203,6 +204,14 @@ bool kn_skips_padding(const kn_cpu *cpu, const kn_conv *conv) {
            conv->filter.inputs * conv->width.kernel >= shortest_row_worth_it;
 }
 
+/* A stretch ends with its segment, so a layer that has them must always take one tap at a time.
+ * That is too slow for short taps. */
+static kn_summing summing_of(const kn_filter *filter) {
+    const int64_t shortest_tap = 64, terms = filter->inputs * filter->taps;
+    bool has_stretches = filter->inputs >= shortest_tap && terms > KN_USUAL_STRETCH;
+    return (kn_summing){terms > KN_SHORT_SUM, has_stretches ? KN_USUAL_STRETCH : 0};
+}
+
 kiln_status kn_prepare_direct(kn_lowering *lowering, const kn_conv *conv, kn_direct_layer *layer) {
     const kn_filter *filter = &conv->filter;
     const kn_kernels *kernels = lowering->cpu->kernels;
@@ -214,7 +223,9 @@ kiln_status kn_prepare_direct(kn_lowering *lowering, const kn_conv *conv, kn_dir
     layer->panel_floats = form.floats / form.tasks;
     layer->panels_per_group = kn_ceil_div(layer->group_outputs, layer->shape->width);
     layer->panel_count = layer->panels_per_group * filter->groups;
-    layer->rows_are_runs = conv->width.dilation == 1 && conv->input.stride == filter->inputs;
+    layer->summing = summing_of(filter);
+    layer->rows_are_runs = !layer->summing.stretch && conv->width.dilation == 1 &&
+                           conv->input.stride == filter->inputs;
     layer->skips_padding = kn_skips_padding(lowering->cpu, conv);
     if (kn_is_pointwise(conv)) { /* all pixels as one long row, so that every tile is interior */
         int64_t pixels = conv->batch * conv->height.input * conv->width.input;

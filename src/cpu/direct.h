@@ -12,6 +12,7 @@ typedef struct kn_direct_layer {
     const kn_tile_shape *shape;
     const float *panels, *zeros;
     int64_t panel_floats, panel_count, panels_per_group, group_outputs;
+    kn_summing summing;
     bool rows_are_runs; /* the taps of one filter row lie side by side in memory */
     bool skips_padding;
 } kn_direct_layer;

@@ -58,7 +58,7 @@ static void run_columns(const void *context, int64_t task, int thread) {
         .columns = end - first,
         .sums = sums,
     };
-    memcpy(sums, self->weights + first, (size_t)sum.columns * sizeof(float));
+    memset(sums, 0, (size_t)sum.columns * sizeof(float));
     const float *input = kn_place_address(job->frame, conv->input);
     for (int64_t tap = 0; tap < conv->filter.taps; tap++) {
         for (int64_t c = 0; c < inputs; c++) {
@@ -75,8 +75,8 @@ static void run_columns(const void *context, int64_t task, int thread) {
     self->kernels->sum_rows(&sum);
     kn_sink sink = kn_outlet_sink(&conv->outlet, job->frame);
     self->kernels->map(&(kn_element_map){
-        .kind = KN_MAP_COPY,
-        .operands = {sums, sums, sums},
+        .kind = KN_MAP_ADD,
+        .operands = {sums, self->weights + first, sums},
         .pixels = 1,
         .channels = KN_MIN(end, conv->filter.outputs) - first,
         .sink = kn_sink_at(&sink, 0, first),

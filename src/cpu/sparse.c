@@ -112,8 +112,9 @@ static void multiply_band(const kn_direct_layer *layer, const block *self, int64
     const float *start = layer->panels + first / width * layer->panel_floats;
     const float *end = start + layer->panel_floats;
     kn_sink band_sink = kn_sink_at(sink, 0, first);
-    kn_sparse_product job = {self->values,        self->masks, self->count,     start + width,
-                             layer->panel_floats, self->sums,  .biases = start, .is_wide = is_wide};
+    kn_sparse_product job = {self->values,    self->masks,         self->count,
+                             start + width,   layer->panel_floats, self->sums,
+                             .biases = start, .is_first = true,    .is_wide = is_wide};
     for (int64_t tap = 0; tap < layer->conv.filter.taps; tap++) {
         for (int64_t channel = 0; channel < inputs; channel += depth) {
             job.next_weights = job.weights + KN_MIN(depth, inputs - channel) * width;
@@ -122,7 +123,7 @@ static void multiply_band(const kn_direct_layer *layer, const block *self, int64
                 job.next_weights = start + panels * layer->panel_floats;
             }
             kernels->sparse_product(&job);
-            job.biases = NULL;
+            job.is_first = false;
             job.weights = job.next_weights;
             job.values += self->count * depth;
             job.masks += self->count;

@@ -125,12 +125,15 @@ static void transform_inputs(const winograd_step *self, const float *input, int6
 static void multiply(const winograd_step *self, const float *inputs, int64_t count, int64_t band,
                      float *products) {
     int64_t depth = self->conv.filter.inputs, panels = panels_in_band(self, band);
+    /* The output transform magnifies the products' rounding, the more the larger the patch. */
+    const int64_t stretch = self->points > 36 ? 64 : 128;
     kn_row_tiles tiles = kn_cut_rows(self->shape, count);
     const float *table[KN_MAX_TILE_ROWS];
     kn_product product = {
         .rows = table,
         .segments = 1,
         .depth = depth,
+        .summing = {depth > stretch, stretch},
         .panels = self->weights + band_offset(self, band) + self->band_width,
         .panel_floats = self->panel_floats,
         .columns = panels * self->shape->width,

@@ -73,6 +73,41 @@ static void convolutions(void **state) {
     }
 }
 
+/* Below, at and above one stretch and two, in one tap or several, and in rows of panels. */
+static void long_sums(void **state) {
+    (void)state;
+    const int64_t depths[] = {64, 128, 129, 256, 257, 512, 515};
+    for (uint64_t seed = 0; seed < 3 * KN_COUNT_OF(depths); seed++) {
+        sketch s = sketch_begin(seed);
+        kn_value *x = add_image(&s, depths[seed / 3], seed % 3 ? 6 : 2);
+        add_any_conv(&s, x, seed % 3 ? PICK(&s, 5, 17, 33) : 260, 1);
+        check_sketch(&s, NULL);
+    }
+}
+
+/* Floats near 2^20 are 1/8 apart, so a term of 1/32 is lost if it is added to the bias alone. */
+static void a_large_bias_does_not_swallow_the_terms(void **state) {
+    (void)state;
+    for (int variant = 0; variant < 4; variant++) {
+        sketch s = sketch_begin(1);
+        int64_t rows = variant & 1 ? 30 : 1, depth = 512, terms = depth / 4;
+        kn_value *x = add_input(&s, FLOATS(rows, depth));
+        for (int64_t i = 0; i < rows * depth; i++)
+            ((float *)s.inputs[0]->data)[i] = i % 4 == 0;
+        x = variant & 2 ? APPLY(&s, relu, NULL, x) : x;
+        kn_attrs attrs = {.gemm = {1, 1}};
+        add_output(&s, APPLY(&s, gemm, &attrs, x, add_noise(&s, FLOATS(depth, 512), 0, 1.0f / 32),
+                             add_noise(&s, FLOATS(512), 0, 1 << 20)));
+        for (const kn_kernels *const *set = sets_to_check(); *set; set++) {
+            kiln_dict *result = run_sketch(&s, s.graph, *set, KILN_MODE_FAST, 1);
+            assert_true(((float *)kiln_dict_tensor(result, 0)->data)[0] ==
+                        (1 << 20) + (float)terms / 32);
+            kiln_dict_free(result);
+        }
+        sketch_end(&s);
+    }
+}
+
 static void grouped_convolutions(void **state) {
     (void)state;
     for (uint64_t seed = 0; seed < 150; seed++) {
@@ -509,6 +544,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_tile_edge_of_the_product),
         cmocka_unit_test(convolutions),
+        cmocka_unit_test(long_sums),
+        cmocka_unit_test(a_large_bias_does_not_swallow_the_terms),
         cmocka_unit_test(grouped_convolutions),
         cmocka_unit_test(depthwise_convolutions),
         cmocka_unit_test(narrow_groups),

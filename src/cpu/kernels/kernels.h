@@ -72,6 +72,19 @@ static inline kn_sink kn_sink_at(const kn_sink *sink, int64_t pixel, int64_t cha
 #define KN_MAX_TILE_ROWS 8
 #define KN_MAX_TILE_VECTORS 4
 
+/* Each term is rounded at the size of the sum so far, which a long sum must keep small. */
+typedef struct kn_summing {
+    /* Whether the bias comes last. With a batch norm folded in, it can dwarf the terms. */
+    bool is_long;
+    /* Unless 0, a long sum takes its terms in stretches of at most so many, each within a segment,
+     * and adds up the stretches. */
+    int64_t stretch;
+} kn_summing;
+
+/* Up to so many terms, the care would cost more time than it is worth. */
+#define KN_SHORT_SUM 128
+#define KN_USUAL_STRETCH 256
+
 /* A tile of rows times a run of weight panels. A row comes in `segments` pieces of `depth` floats,
  * which is how a convolution reads its taps without copying them. A panel is `width` columns wide:
  * their biases, and then their weights for each element of a row in turn. */
@@ -79,6 +92,7 @@ typedef struct kn_product {
     /* [segments][KN_MAX_TILE_ROWS]. A segment whose first pointer is NULL is left out. */
     const float *const *rows;
     int64_t segments, depth;
+    kn_summing summing;
     int64_t offset; /* added to each pointer in `rows` */
     const float *panels;
     int64_t panel_floats; /* from one panel to the next */
@@ -118,10 +132,10 @@ typedef struct kn_sparse_product {
     const float *weights; /* the slice's, in the first panel */
     int64_t panel_floats;
     float *sums;               /* [rows][columns], from one slice to the next */
-    const float *biases;       /* for the first slice, those of the first panel; otherwise NULL */
+    const float *biases;       /* those of the first panel */
     const kn_sink *sink;       /* for the last slice; otherwise NULL */
     const float *next_weights; /* to prefetch */
-    bool is_wide;
+    bool is_first, is_wide;
 } kn_sparse_product;
 
 #define KN_SUMMED_ROWS 4     /* at once */

@@ -1,5 +1,5 @@
-/* Products that pass over the zeros in their rows. Each sum takes its other terms in the order of
- * the dense product. */
+/* Products that pass over the zeros in their rows. Each sum takes its other terms in order, and
+ * its bias last. Summing the slices apart, as kn_summing does, costs these short loops too much. */
 
 static int64_t mark_nonzeros(const float *source, int64_t count, float *values, uint64_t *masks,
                              int64_t rows) {
@@ -34,15 +34,15 @@ INLINE void sparse_band(const kn_sparse_product *job, int vectors) {
         panels[p] = job->weights + p * stride;
         __asm__("" : "+r"(panels[p])); /* or the compiler adds up the strides in the inner loop */
     }
+    static const float zeros[KN_WIDE_SPARSE_VECTORS * LANES];
     float *partial = job->sums;
     uintptr_t prefetch = (uintptr_t)job->next_weights;
     for (int64_t row = 0; row < rows; row++, values += SPARSE_DEPTH) {
         vec sums[KN_WIDE_SPARSE_VECTORS];
-        const float *start = job->biases ? job->biases : partial;
-        const int64_t start_stride = job->biases ? stride : WIDTH;
+        const float *start = job->is_first ? zeros : partial;
         UNROLL
         for (int64_t v = 0; v < vectors; v++)
-            sums[v] = vec_load(start + v / MAIN_VECTORS * start_stride + v % MAIN_VECTORS * LANES);
+            sums[v] = vec_load(start + v * LANES);
         for (int64_t done = 0; done < share; done += LINE, prefetch += LINE * sizeof(float)) {
             UNROLL
             for (int64_t p = 0; p < vectors / MAIN_VECTORS; p++)
@@ -60,6 +60,10 @@ INLINE void sparse_band(const kn_sparse_product *job, int vectors) {
                     sums[v]);
         }
         if (job->sink) {
+            UNROLL
+            for (int64_t v = 0; v < vectors; v++)
+                sums[v] +=
+                    vec_load(job->biases + v / MAIN_VECTORS * stride + v % MAIN_VECTORS * LANES);
             kn_sink sink = kn_sink_at(job->sink, row, 0);
             drain_tile(sums, 1, vectors, &sink, 0);
         } else {
