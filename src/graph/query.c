@@ -10,11 +10,7 @@ bool kn_node_has_constant_parameters(const kn_node *node) {
     return true;
 }
 
-kiln_status kn_node_call(const kn_node *node, kn_arena *arena, kn_call *call) {
-    size_t count = (size_t)node->input_count + (size_t)node->output_count;
-    kn_operand *operands = kn_arena_alloc(arena, count, sizeof *operands);
-    if (!operands)
-        return KILN_ERROR_MEMORY;
+static void fill_call(const kn_node *node, kn_operand *operands, kn_call *call) {
     *call = (kn_call){node->op, &node->attrs, operands, operands + node->input_count,
                       node->input_count};
     for (int i = 0; i < node->input_count; i++) {
@@ -25,21 +21,31 @@ kiln_status kn_node_call(const kn_node *node, kn_arena *arena, kn_call *call) {
     }
     for (int i = 0; node->outputs && i < node->output_count; i++)
         call->outputs[i].type = node->outputs[i]->type;
+}
+
+kiln_status kn_node_call(const kn_node *node, kn_arena *arena, kn_call *call) {
+    size_t count = (size_t)node->input_count + (size_t)node->output_count;
+    kn_operand *operands = kn_arena_alloc(arena, count, sizeof *operands);
+    if (!operands)
+        return KILN_ERROR_MEMORY;
+    fill_call(node, operands, call);
     return KILN_OK;
 }
 
+/* It does not allocate, because the count chooses kernels and so must not depend on free memory. */
 double kn_node_flops(const kn_node *node) {
-    bool known = node->op->flops != NULL;
+    enum { MOST_OPERANDS = 16 }; /* only an Einsum could have more */
+    bool known = node->op->flops && node->input_count + node->output_count <= MOST_OPERANDS;
     for (int i = 0; known && i < node->input_count; i++)
         known = !node->inputs[i] || kn_type_is_static(&node->inputs[i]->type);
     for (int i = 0; known && i < node->output_count; i++)
         known = kn_type_is_static(&node->outputs[i]->type);
-    kn_arena scratch = {0};
+    if (!known)
+        return 0;
+    kn_operand operands[MOST_OPERANDS] = {0};
     kn_call call;
-    known = known && kn_node_call(node, &scratch, &call) == KILN_OK;
-    double flops = known ? node->op->flops(&call) : 0;
-    kn_arena_free(&scratch);
-    return flops;
+    fill_call(node, operands, &call);
+    return node->op->flops(&call);
 }
 
 kn_uses *kn_graph_uses(const kn_graph *graph, kn_arena *arena) {

@@ -100,7 +100,7 @@ static kiln_status read_conv(const kiln_value *x, const char *name, const kiln_c
 }
 
 static kiln_value *join_groups(kiln_net *net, const char *layer, kn_weight filter, int groups) {
-    kiln_value **parts = kn_arena_alloc(&net->arena, (size_t)groups, sizeof *parts);
+    kiln_value **parts = kn_arena_alloc(net->values, (size_t)groups, sizeof *parts);
     if (!parts) {
         kn_net_keep(net, KILN_ERROR_MEMORY);
         return NULL;
@@ -190,7 +190,7 @@ static kiln_status prepare_norm(const kiln_value *x, const char *name, float eps
     if (!leaf)
         return KILN_OK;
     const char *path = kn_net_path(net, name);
-    const char *counter = path ? kn_arena_printf(&net->arena, "%s.%s", path, leaf) : NULL;
+    const char *counter = path ? kn_arena_printf(net->values, "%s.%s", path, leaf) : NULL;
     if (!counter)
         return KILN_ERROR_MEMORY;
     kn_binder_ignore(&net->binder, counter, leaf);
