@@ -17,6 +17,8 @@
 #define GRAIN alignof(max_align_t)
 #endif
 
+#define FIRST_BLOCK_SIZE ((size_t)960)
+
 struct kn_arena_block {
     struct kn_arena_block *next;
     size_t used, size;
@@ -63,7 +65,9 @@ void *kn_arena_alloc(kn_arena *arena, size_t count, size_t size) {
 
     struct kn_arena_block *block = arena->blocks;
     if (!block || !BLOCK_SIZE || total > block->size - block->used) {
-        size_t room = total > BLOCK_SIZE ? total : BLOCK_SIZE;
+        /* Blocks start small and double, since a model may have a few arenas for each branch. */
+        size_t usual = block ? 2 * KN_MAX(block->size, FIRST_BLOCK_SIZE) : FIRST_BLOCK_SIZE;
+        size_t room = KN_MAX(total, KN_MIN(usual, BLOCK_SIZE));
         block = kn_alloc(1, sizeof *block + room);
         if (!block)
             return NULL;
