@@ -93,7 +93,7 @@ KILN_API kiln_value *kiln_batch_norm(kiln_value *x, const char *name, float epsi
 /* One learned slope for each channel. */
 KILN_API kiln_value *kiln_prelu(kiln_value *x, const char *name);
 
-/* Layers without weights. */
+/* Layers without weights. kiln_op, in program.h, has every other operator. */
 
 typedef struct kiln_pool_options {
     size_t struct_size;
@@ -111,10 +111,7 @@ KILN_API kiln_value *kiln_global_avg_pool(kiln_value *x);
 
 KILN_API kiln_value *kiln_relu(kiln_value *x);
 KILN_API kiln_value *kiln_relu6(kiln_value *x);
-KILN_API kiln_value *kiln_leaky_relu(kiln_value *x, float slope);
 KILN_API kiln_value *kiln_sigmoid(kiln_value *x);
-KILN_API kiln_value *kiln_tanh(kiln_value *x);
-KILN_API kiln_value *kiln_hard_swish(kiln_value *x);
 KILN_API kiln_value *kiln_softmax(kiln_value *x, int axis);
 
 /* Keeps the first axis and joins the rest. */
