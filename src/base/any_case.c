@@ -21,6 +21,10 @@ const char *kn_path_in_any_case(kn_arena *arena, const char *path, size_t length
     if (!folder || !other)
         return NULL;
     DIR *listing = opendir(folder);
+    if (!listing && errno == ENOMEM) {
+        kn_error_set("out of memory");
+        return NULL;
+    }
     if (!listing)
         return exact;
     size_t found = 0;

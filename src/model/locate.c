@@ -12,6 +12,7 @@
 #include "hub/hub.h"
 #include "hub/names.h"
 #include "model/open.h"
+#include "model/side_files.h"
 
 #define CONFIG_NAME "config.json"
 
@@ -183,6 +184,7 @@ static kiln_status locate_on_hub(kn_opening *opening) {
         KN_TRY(fetch_only_model(opening, repo));
     if (kn_path_has_extension(opening->path, INDEX_EXTENSION))
         KN_TRY(fetch_shards(opening, repo));
+    KN_TRY(kn_fetch_side_files(&opening->arena, repo, opening->path));
     KN_TRY(kn_hub_finish(repo));
     const char *note = kn_hub_note(repo);
     return note ? KN_NOTE(&opening->model->notes, "%s", note) : KILN_OK;
@@ -246,6 +248,7 @@ static kiln_status survey_file(kn_opening *opening, const char *name, survey *fo
 
 static kiln_status choose_by_content(kn_opening *opening) {
     DIR *folder = opendir(opening->source);
+    KN_REQUIRE(folder || errno != ENOMEM, KILN_ERROR_MEMORY, "out of memory");
     KN_REQUIRE(folder, KILN_ERROR_IO, "cannot read %s: %s", opening->source, strerror(errno));
     survey found = {0};
     kiln_status status = KILN_OK;
