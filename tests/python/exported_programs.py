@@ -6,17 +6,16 @@ import subprocess
 import numpy as np
 
 
-def export(build_dir, test, folder, extension, **env):
-    """Runs a C test that calls export_for_others, and gives the names of its programs."""
+def export(build_dir, tests, folder, extension, **env):
+    """Runs C tests that call export_for_others, by a pattern, and gives their programs' names."""
     settings = {"KILN_EXPORT_TO": str(folder), "KILN_EXPORT_AS": extension, **env}
-    result = subprocess.run(
-        [build_dir / "tests" / test],
-        env=os.environ | settings,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
+    programs = sorted((build_dir / "tests").glob(tests))
+    assert programs, f"{tests} is not built"
+    for program in programs:
+        result = subprocess.run(
+            [program], env=os.environ | settings, capture_output=True, text=True, check=False
+        )
+        assert result.returncode == 0, result.stdout + result.stderr
     return sorted(path.stem for path in folder.glob("*.npz"))
 
 

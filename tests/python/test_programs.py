@@ -17,7 +17,7 @@ from onnx import TensorProto, helper
 @pytest.fixture(scope="module")
 def folder(build_dir, tmp_path_factory):
     path = tmp_path_factory.mktemp("programs")
-    exported_programs.export(build_dir, "test_programs", path, ".onnx")
+    exported_programs.export(build_dir, "test_program_*", path, ".onnx")
     return path
 
 
