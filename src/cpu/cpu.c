@@ -111,4 +111,5 @@ const kn_backend kn_cpu_backend = {
     .isa = isa_of,
     .peak_flops = peak_flops,
     .lower = kn_cpu_lower,
+    .packs_float16 = true,
 };

@@ -12,15 +12,21 @@ typedef struct kn_stored_chunk {
     size_t size, used, holders;
 } chunk;
 
+/* The first member of what a table holds. */
+typedef struct kn_stored_entry {
+    struct kn_stored_entry *next;
+    uint64_t hash;
+} entry;
+
 /* The store's one reference to a tensor. */
-typedef struct kn_stored_source {
-    struct kn_stored_source *next;
+typedef struct source {
+    entry link;
     kiln_tensor *tensor;
     size_t blocks;
 } source;
 
-typedef struct kn_stored_block {
-    struct kn_stored_block *next;
+typedef struct block {
+    entry link;
     kn_weight_key key;
     source *sources[KN_MAX_WEIGHT_SOURCES];
     chunk *chunk;
@@ -28,12 +34,55 @@ typedef struct kn_stored_block {
     size_t size;
 } block;
 
+static uint64_t mix(uint64_t hash, const kiln_tensor *tensor) {
+    hash = (hash ^ (uintptr_t)tensor) * 0x9E3779B97F4A7C15u;
+    return hash ^ hash >> 32;
+}
+
+static uint64_t hash_of(const kn_weight_key *key) {
+    uint64_t hash = kn_hash_string(key->text);
+    for (int i = 0; i < KN_MAX_WEIGHT_SOURCES; i++)
+        hash = mix(hash, key->sources[i]);
+    return hash;
+}
+
+static entry *chain_of(const kn_stored_table *table, uint64_t hash) {
+    return table->count ? table->chains[hash & (table->capacity - 1)] : NULL;
+}
+
+/* After `reserve`. */
+static void insert(kn_stored_table *table, entry *added) {
+    entry **chain = &table->chains[added->hash & (table->capacity - 1)];
+    added->next = *chain;
+    *chain = added;
+    table->count++;
+}
+
+static kiln_status reserve(kn_stored_table *table) {
+    if (table->count < table->capacity)
+        return KILN_OK;
+    kn_stored_table grown = {.capacity = KN_MAX(2 * table->capacity, 8)};
+    grown.chains = kn_alloc(grown.capacity, sizeof *grown.chains);
+    if (!grown.chains)
+        return KILN_ERROR_MEMORY;
+    for (size_t i = 0; i < table->capacity; i++) {
+        for (entry *each = table->chains[i], *next; each; each = next) {
+            next = each->next;
+            insert(&grown, each);
+        }
+    }
+    kn_free(table->chains);
+    *table = grown;
+    return KILN_OK;
+}
+
 const float *kn_store_find(const kn_weight_store *store, const kn_weight_key *key) {
-    for (const block *each = store->blocks; each; each = each->next)
-        if (each->key.sources[0] == key->sources[0] &&
-            memcmp(each->key.sources, key->sources, sizeof key->sources) == 0 &&
-            strcmp(each->key.text, key->text) == 0)
-            return each->floats;
+    for (const entry *each = chain_of(&store->blocks, hash_of(key)); each; each = each->next) {
+        const block *found = (const block *)each;
+        if (memcmp(found->key.sources, key->sources, sizeof key->sources) == 0 &&
+            strcmp(found->key.text, key->text) == 0)
+            return found->floats;
+    }
     return NULL;
 }
 
@@ -61,35 +110,44 @@ static bool is_abandoned(const block *self) {
 }
 
 static void sweep(kn_weight_store *store, bool everything) {
-    for (block **link = &store->blocks, *each; (each = *link);) {
-        if (everything || is_abandoned(each)) {
-            *link = each->next;
-            free_block(store, each);
-        } else {
-            link = &each->next;
+    for (size_t i = 0; i < store->blocks.capacity; i++) {
+        for (entry **link = &store->blocks.chains[i], *each; (each = *link);) {
+            if (everything || is_abandoned((block *)each)) {
+                *link = each->next;
+                store->blocks.count--;
+                free_block(store, (block *)each);
+            } else {
+                link = &each->next;
+            }
         }
     }
-    for (source **link = &store->sources, *each; (each = *link);) {
-        if (each->blocks == 0) {
-            *link = each->next;
-            kiln_tensor_release(each->tensor);
-            kn_free(each);
-        } else {
-            link = &each->next;
+    for (size_t i = 0; i < store->sources.capacity; i++) {
+        for (entry **link = &store->sources.chains[i], *each; (each = *link);) {
+            if (((source *)each)->blocks == 0) {
+                *link = each->next;
+                store->sources.count--;
+                kiln_tensor_release(((source *)each)->tensor);
+                kn_free(each);
+            } else {
+                link = &each->next;
+            }
         }
     }
+    store->effort = 0;
 }
 
 static kiln_status hold(kn_weight_store *store, kiln_tensor *tensor, source **held) {
-    source *found = store->sources;
+    uint64_t hash = mix(0, tensor);
+    source *found = (source *)chain_of(&store->sources, hash);
     while (found && found->tensor != tensor)
-        found = found->next;
+        found = (source *)found->link.next;
     if (!found) {
+        KN_TRY(reserve(&store->sources));
         found = kn_alloc(1, sizeof *found);
         if (!found)
             return KILN_ERROR_MEMORY;
-        *found = (source){store->sources, kiln_tensor_retain(tensor)};
-        store->sources = found;
+        *found = (source){{.hash = hash}, kiln_tensor_retain(tensor)};
+        insert(&store->sources, &found->link);
     }
     found->blocks++;
     *held = found;
@@ -129,17 +187,21 @@ static kiln_status fill_block(kn_weight_store *store, size_t size, block *self) 
 
 kiln_status kn_store_add(kn_weight_store *store, const kn_weight_key *key, size_t size,
                          float **floats) {
-    sweep(store, false);
+    /* A sweep visits every block, so it waits until as much has gone into making new ones. */
+    store->effort += 8 + size / 256;
+    if (store->effort >= store->blocks.capacity)
+        sweep(store, false);
+    KN_TRY(reserve(&store->blocks));
     block *self = kn_alloc(1, sizeof *self);
     if (!self)
         return KILN_ERROR_MEMORY;
-    *self = (block){store->blocks, *key};
+    *self = (block){{.hash = hash_of(key)}, *key};
     kiln_status status = fill_block(store, (size_t)kn_round_up((int64_t)size, KN_ALIGNMENT), self);
     if (status != KILN_OK) {
         free_block(store, self);
         return status;
     }
-    store->blocks = self;
+    insert(&store->blocks, &self->link);
     *floats = self->floats;
     return KILN_OK;
 }
@@ -147,5 +209,7 @@ kiln_status kn_store_add(kn_weight_store *store, const kn_weight_key *key, size_
 void kn_store_free(kn_weight_store *store) {
     sweep(store, true);
     release_chunk(store->chunk);
-    store->chunk = NULL;
+    kn_free(store->blocks.chains);
+    kn_free(store->sources.chains);
+    *store = (kn_weight_store){store->shares_chunks};
 }
