@@ -8,10 +8,7 @@
 #include "cpu/tiling.h"
 
 /* A view whose last two axes are rows and columns. */
-typedef struct matrices {
-    kn_view view;
-    kn_type type;
-} matrices;
+typedef kn_view matrices;
 
 static int64_t rows_of(const matrices *self) {
     return self->type.dims[self->type.rank - 2];
@@ -22,17 +19,17 @@ static int64_t columns_of(const matrices *self) {
 }
 
 static int64_t row_stride(const matrices *self) {
-    return self->view.strides[self->type.rank - 2];
+    return self->strides[self->type.rank - 2];
 }
 
 static bool has_dense_rows(const matrices *self) {
-    return self->view.strides[self->type.rank - 1] == 1 || columns_of(self) == 1;
+    return self->strides[self->type.rank - 1] == 1 || columns_of(self) == 1;
 }
 
 static float *matrix_at(const matrices *self, const kn_frame *frame, int64_t index) {
-    kn_place place = {self->view.slot, self->view.offset};
+    kn_place place = {self->slot, self->offset};
     for (int axis = self->type.rank - 2; axis-- > 0; index /= self->type.dims[axis])
-        place.offset += index % self->type.dims[axis] * self->view.strides[axis];
+        place.offset += index % self->type.dims[axis] * self->strides[axis];
     return kn_place_address(frame, place);
 }
 
@@ -57,7 +54,7 @@ static float *pack(const kn_kernels *kernels, const factor *self, const float *m
                    kn_range panels, float *panel) {
     const matrices *source = &self->source;
     const int64_t width = self->shape->width, depth = rows_of(source);
-    const int64_t column_stride = source->view.strides[source->type.rank - 1];
+    const int64_t column_stride = source->strides[source->type.rank - 1];
     for (int64_t i = panels.begin; i < panels.end; i++, panel += self->panel_floats) {
         int64_t count = KN_MIN(width, columns_of(source) - i * width);
         const float *first = matrix + i * width * column_stride;
@@ -100,21 +97,17 @@ static void multiply(const factor *right, const float *panels, const float *left
     }
 }
 
-static kn_range part_of(int64_t total, int64_t parts, int64_t index) {
-    return (kn_range){kn_part_start(total, parts, index), kn_part_start(total, parts, index + 1)};
-}
-
 static void run_product(const void *context, int64_t task, int thread) {
     const kn_job *job = context;
     const batched_step *self = job->state;
     float *scratch = kn_frame_scratch(job->frame, thread);
     const int64_t width = self->right.shape->width;
-    kn_range units = part_of(self->units, self->tasks, task);
+    kn_range units = kn_part_of(self->units, self->tasks, task);
     for (int64_t unit = units.begin; unit < units.end; unit++) {
         int64_t index = unit / self->chunks / self->blocks;
         kn_range panels =
-            part_of(self->right.panels, self->blocks, unit / self->chunks % self->blocks);
-        kn_range rows = part_of(rows_of(&self->left), self->chunks, unit % self->chunks);
+            kn_part_of(self->right.panels, self->blocks, unit / self->chunks % self->blocks);
+        kn_range rows = kn_part_of(rows_of(&self->left), self->chunks, unit % self->chunks);
         if (unit == units.begin || rows.begin == 0)
             pack(self->kernels, &self->right, matrix_at(&self->right.source, job->frame, index),
                  panels, scratch);
@@ -145,10 +138,10 @@ static void attend(const batched_step *self, const kn_frame *frame, int64_t inde
     softmax.input = softmax.output = scores;
     softmax.input_stride = softmax.output_stride = stride;
     for (int i = 0; i < KN_SOFTMAX_MASKS; i++)
-        masks[i] = self->masks[i].view.slot ? matrix_at(&self->masks[i], frame, index) : NULL;
+        masks[i] = self->masks[i].slot ? matrix_at(&self->masks[i], frame, index) : NULL;
     int64_t groups = kn_ceil_div(rows.end - rows.begin, SCORED_ROWS);
     for (int64_t group = 0; group < groups; group++) {
-        kn_range own = part_of(rows.end - rows.begin, groups, group);
+        kn_range own = kn_part_of(rows.end - rows.begin, groups, group);
         int64_t row = rows.begin + own.begin;
         softmax.lines = own.end - own.begin;
         for (int i = 0; i < KN_SOFTMAX_MASKS; i++)
@@ -165,10 +158,10 @@ static void run_attention(const void *context, int64_t task, int thread) {
     const kn_job *job = context;
     const batched_step *self = job->state;
     float *scratch = kn_frame_scratch(job->frame, thread);
-    kn_range units = part_of(self->units, self->tasks, task);
+    kn_range units = kn_part_of(self->units, self->tasks, task);
     for (int64_t unit = units.begin; unit < units.end; unit++) {
         int64_t index = unit / self->chunks;
-        kn_range rows = part_of(rows_of(&self->left), self->chunks, unit % self->chunks);
+        kn_range rows = kn_part_of(rows_of(&self->left), self->chunks, unit % self->chunks);
         if (unit == units.begin || rows.begin == 0) {
             float *next =
                 pack(self->kernels, &self->right, matrix_at(&self->right.source, job->frame, index),
@@ -185,12 +178,12 @@ static kiln_status read_matrices(kn_lowering *lowering, const kn_value *value, k
                                  bool may_be_transposed, matrices *self) {
     kn_view view;
     KN_TRY(kn_read_view(lowering, value, &view));
-    *self = (matrices){kn_view_broadcast(&view, &type), type};
+    *self = kn_view_broadcast(&view, &type);
     if (has_dense_rows(self) || (may_be_transposed && row_stride(self) == 1))
         return KILN_OK;
     KN_TRY(kn_read_plain(lowering, value, &view.slot));
     view = kn_plain_view(&value->type, view.slot);
-    self->view = kn_view_broadcast(&view, &type);
+    *self = kn_view_broadcast(&view, &type);
     return KILN_OK;
 }
 
@@ -217,15 +210,14 @@ static kiln_status read_factor(kn_lowering *lowering, const kn_node *product, co
 static kiln_status write_result(kn_lowering *lowering, const kn_value *value, matrices *self) {
     const kn_node *next = kn_sole_reader(value, lowering->uses);
     const int last = value->type.rank - 1;
-    self->type = value->type;
-    self->view = kn_plain_view(&value->type, NULL);
+    *self = kn_plain_view(&value->type, NULL);
     if (next && next->op->code == KN_OP_TRANSPOSE && kn_transposed_axis(next, last) == last) {
         kn_view joined = kn_plain_view(&next->outputs[0]->type, NULL);
         for (int axis = 0; axis < last; axis++)
-            self->view.strides[kn_transposed_axis(next, axis)] = joined.strides[axis];
+            self->strides[kn_transposed_axis(next, axis)] = joined.strides[axis];
     }
-    KN_TRY(kn_new_slot(lowering, &value->type, &self->view.slot));
-    kn_set_view(lowering, value, &self->view);
+    KN_TRY(kn_new_slot(lowering, &value->type, &self->slot));
+    kn_set_view(lowering, value, self);
     return KILN_OK;
 }
 
@@ -241,9 +233,9 @@ static kiln_status add_step(kn_lowering *lowering, batched_step *self, kn_step s
     self->tasks = kn_task_count(
         lowering, self->units, 200 + step.flops / (double)(self->units * 3 * self->kernels->lanes));
     step.state = self;
-    kn_place places[] = {{self->left.view.slot},          {self->right.source.view.slot},
-                         {self->values.source.view.slot}, {self->masks[0].view.slot},
-                         {self->masks[1].view.slot},      {self->result.view.slot}};
+    kn_place places[] = {{self->left.slot},          {self->right.source.slot},
+                         {self->values.source.slot}, {self->masks[0].slot},
+                         {self->masks[1].slot},      {self->result.slot}};
     return kn_add_parallel_step(lowering, step, task, self->tasks, places, KN_COUNT_OF(places));
 }
 

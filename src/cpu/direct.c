@@ -248,18 +248,14 @@ typedef struct direct_step {
     int64_t regions, blocks, chunks;
 } direct_step;
 
-static kn_range part_of(int64_t total, int64_t parts, int64_t index) {
-    return (kn_range){kn_part_start(total, parts, index), kn_part_start(total, parts, index + 1)};
-}
-
 static void run_direct(const void *context, int64_t task, int thread) {
     const kn_job *job = context;
     const direct_step *self = job->state;
     const kn_direct_layer *layer = &self->layer;
     int64_t pass = task / self->chunks;
-    kn_range panels = part_of(layer->panel_count, self->blocks, pass % self->blocks);
-    kn_range region = part_of(self->tiles.count, self->regions, pass / self->blocks);
-    kn_range chunk = part_of(region.end - region.begin, self->chunks, task % self->chunks);
+    kn_range panels = kn_part_of(layer->panel_count, self->blocks, pass % self->blocks);
+    kn_range region = kn_part_of(self->tiles.count, self->regions, pass / self->blocks);
+    kn_range chunk = kn_part_of(region.end - region.begin, self->chunks, task % self->chunks);
     kn_range tiles = {region.begin + chunk.begin, region.begin + chunk.end};
     int64_t pixel = kn_tile_start(&self->tiles, tiles.begin);
     walk at = start_walk(layer, kn_place_address(job->frame, layer->conv.input), pixel,

@@ -10,6 +10,7 @@
 
 #include "base/util.h"
 #include "cpu/weights.h"
+#include "ops/window.h"
 #include "runtime/program.h"
 #include "tensor/view.h"
 
@@ -110,6 +111,10 @@ int64_t kn_task_count(const kn_lowering *lowering, int64_t units, double cycles)
 /* The start of part `index` of `total` units cut into `parts`. */
 static inline int64_t kn_part_start(int64_t total, int64_t parts, int64_t index) {
     return total / parts * index + total % parts * index / parts;
+}
+
+static inline kn_range kn_part_of(int64_t total, int64_t parts, int64_t index) {
+    return (kn_range){kn_part_start(total, parts, index), kn_part_start(total, parts, index + 1)};
 }
 
 /* What a task of a step is given. */
