@@ -88,7 +88,7 @@ def test_models_that_others_wrote(netkiln, samples, tmp_path):
 
 def test_programs(build_dir, tmp_path):
     """Those of the C tests, which include MindSpore's own three, and random ones."""
-    names = exported_programs.export(build_dir, "test_programs", tmp_path, ".mindir")
+    names = exported_programs.export(build_dir, "test_program_*", tmp_path, ".mindir")
     assert {"assign_in_while", "two_closures", "polymorphic"} <= set(names)
     seeds = os.environ.get("KILN_TEST_SEEDS", "10")
     names = exported_programs.export(
