@@ -12,8 +12,6 @@ from typing import Any
 from surface import Entries
 
 MODULES = ["", ".compat", ".initializer", ".nn", ".ops", ".ray"]
-# Users get these from a function, and never construct them.
-GIVEN_OUT = ["netkiln.Model"]
 
 
 class _Opaque:
@@ -39,8 +37,12 @@ def is_ours(thing: Any) -> bool:
     return (getattr(thing, "__module__", None) or "").partition(".")[0] == "netkiln"
 
 
-def attributes(constructor: Any) -> Iterator[str]:
-    for node in ast.walk(ast.parse(textwrap.dedent(inspect.getsource(constructor)))):
+def attributes(method: Any) -> Iterator[str]:
+    """Those that the method sets on its object."""
+    method = getattr(method, "__func__", method)
+    if not inspect.isfunction(method) or not is_ours(method):
+        return
+    for node in ast.walk(ast.parse("if True:\n" + textwrap.indent(inspect.getsource(method), " "))):
         match node:
             case ast.Attribute(ast.Name("self"), name, ast.Store()) if name[0] != "_":
                 yield name
@@ -53,10 +55,9 @@ def members(kind: type, public: list[Any]) -> Iterator[tuple[str, str]]:
         if not is_ours(owner) or any(issubclass(base, owner) for base in bases):
             continue
         for name, member in vars(owner).items():
+            yield from ((attribute, "") for attribute in attributes(member))
             is_operator = name.endswith("__") and inspect.isfunction(member)
-            if is_operator and name == "__init__":
-                yield from ((attribute, "") for attribute in attributes(member))
-            elif is_operator:
+            if is_operator and name != "__init__":
                 yield name, ""
             elif not name.startswith("_") and not any(hasattr(base, name) for base in bases):
                 yield name, signature(member) if inspect.isfunction(member) else ""
@@ -75,7 +76,7 @@ def declared() -> Entries:
     for path, thing in things.items():
         function = thing
         if inspect.isclass(thing):
-            function = None if path in GIVEN_OUT else thing.__init__
+            function = thing.__init__
             for name, value in members(thing, list(things.values())):
                 entries[f"python {path}.{name}"] = value
         entries[f"python {path}"] = signature(function) if inspect.isfunction(function) else ""
