@@ -1,6 +1,7 @@
 """The CUDA back end without a GPU: on a fake driver, and through the real NVRTC and cuDNN."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -75,7 +76,9 @@ def test_operators_agree_with_the_reference(machine):
 
 
 def test_every_gpu_operator_has_a_case(machine):
-    tables = "".join((ROOT / "src/cuda/lower" / n).read_text() for n in ("formulas.c", "lowering.c"))
+    tables = "".join(
+        (ROOT / "src/cuda/lower" / n).read_text() for n in ("formulas.c", "lowering.c")
+    )
     lowered = {name.replace("_", "") for name in re.findall(r" \[KN_OP_(\w+)\] = [{k]", tables)}
     tested = {n.op_type.upper() for case in machine.cases() for n in onnx.load(case).graph.node}
     assert len(lowered) > 80
@@ -184,8 +187,7 @@ def test_the_plug_in_drives_the_real_nvrtc(machine, tmp_path):
 def test_nvrtc_finds_its_builtins_off_the_loaders_path(machine, tmp_path):
     if not (machine.fakes / "nvrtc").exists():
         pytest.skip("NVRTC's library was not found")
-    [link] = (machine.fakes / "nvrtc").iterdir()
-    for library in [link, *link.resolve().parent.glob("libnvrtc-builtins.so.*")]:
+    for library in (machine.fakes / "nvrtc").iterdir():
         (tmp_path / library.name).symlink_to(library)
     changes = {"KILN_CUDA_PATH": f"{tmp_path}:{machine.fakes / 'libraries'}", "LD_DEBUG": "libs"}
     result = machine.bench(machine.case("empty"), KILN_CUDA_CACHE="", FAKE_CUDA_DRY=1, **changes)
@@ -195,7 +197,7 @@ def test_nvrtc_finds_its_builtins_off_the_loaders_path(machine, tmp_path):
 
 def test_the_real_libraries_have_every_function(machine, tmp_path):
     """Functions are looked up before any is called, and these two cannot start without a driver."""
-    links = list((machine.fakes / "nvrtc").glob("*"))
+    links = list((machine.fakes / "nvrtc").glob("libnvrtc.so.*"))
     folder = links[0].resolve().parent if links else tmp_path
     if not (folder / "stubs/libcuda.so").exists() or not (folder / "libcublasLt.so").exists():
         pytest.skip("the toolkit's stub of the driver, or cuBLASLt, was not found")
@@ -203,7 +205,9 @@ def test_the_real_libraries_have_every_function(machine, tmp_path):
     stub = machine.bench(machine.case("empty"), expect=1, LD_LIBRARY_PATH=tmp_path)
     assert "is the toolkit's stub" in stub.stderr
     changes = {"KILN_CUDA_PATH": f"{folder}:{machine.fakes / 'libraries'}"}
-    assert "cublasLtCreate failed" in machine.bench(machine.case("empty"), expect=1, **changes).stderr
+    assert (
+        "cublasLtCreate failed" in machine.bench(machine.case("empty"), expect=1, **changes).stderr
+    )
 
 
 def test_kernels_are_cached_on_disk(machine, tmp_path):
@@ -245,13 +249,24 @@ def test_errors_name_their_cause(machine, flags, changes, message):
 
 
 @pytest.mark.parametrize(
-    ("stem", "message"), [("cudnn", "cuDNN"), ("cublas", "cuBLASLt"), ("nvrtc", "NVRTC")]
+    ("stem", "message"),
+    [
+        ("cudnn", "cuDNN"),
+        ("cublas", "cuBLASLt"),
+        ("nvrtc", "NVRTC"),
+        ("cudnn_graph", "a part of cuDNN"),
+        ("engines", "a part of cuDNN"),
+        ("builtins", "a part of NVRTC"),
+    ],
 )
 def test_a_missing_library_is_named(machine, tmp_path, stem, message):
     for link in (machine.fakes / "libraries").iterdir():
         if stem not in link.name:
             (tmp_path / link.name).symlink_to(link.resolve())
-    stderr = machine.bench(machine.case("empty"), expect=1, KILN_CUDA_PATH=tmp_path).stderr
+        else:
+            (tmp_path / link.name).touch()  # it hides a real one
+    changes = {"KILN_CUDA_PATH": tmp_path, "LD_LIBRARY_PATH": f"{machine.fakes}/driver:{tmp_path}"}
+    stderr = machine.bench(machine.case("empty"), expect=1, **changes).stderr
     assert f"{message} " in stderr
     assert "cannot be loaded" in stderr
 
@@ -301,16 +316,43 @@ def test_the_command_alone_has_no_back_end(netkiln, tmp_path):
     assert f"no CUDA back end, since there is no '{tmp_path}/libnetkiln_cuda.so'" in result.stderr
 
 
-def test_the_bundle_says_what_to_mend(machine, tmp_path):
+@pytest.fixture(scope="module")
+def bundle(machine, tmp_path_factory):
+    """The start of a command that runs a bundle, which has one case."""
+    folder = tmp_path_factory.mktemp("bundle")
     for name in ("netkiln", "check_gpu", "libnetkiln.so", "libnetkiln_cuda.so"):
-        (tmp_path / name).symlink_to(machine.build / name)
-    assert machine.call(ROOT / "scripts/gpu-bundle.sh", tmp_path, sys.executable).returncode == 0
-    for case in (tmp_path / "gpu-bundle" / "cases").iterdir():
+        (folder / name).symlink_to(machine.build / name)
+    assert machine.call(ROOT / "scripts/gpu-bundle.sh", folder, sys.executable).returncode == 0
+    for case in (folder / "gpu-bundle" / "cases").iterdir():
         if case.stem != "conv_fused":
             case.unlink()
-    command = [sys.executable, tmp_path / "gpu-bundle" / "run.py", "operators", "--jobs=2"]
-    command.append(f"--report={tmp_path / 'report.json'}")
+    return [sys.executable, folder / "gpu-bundle/run.py", "--jobs=2", f"--report={folder}/report"]
 
+
+def test_the_bundle_checks_a_network(machine, bundle):
+    result = machine.call(*bundle, "zoo", "--networks=lenet5")
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "zoo: 4 of 4 passed" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("script", "status", "message"),
+    [
+        ('shift 3; exec "$@"', 0, "memcheck in fp16, after 1 of 1 cases: clean"),
+        ("echo ========= Invalid __global__ read; exit 9", 1, "Invalid __global__ read"),
+        ("echo ========= Error: Device not supported.; exit 9", 0, "sanitizer: skipped"),
+    ],
+)
+def test_the_bundle_reads_the_sanitizer(machine, bundle, tmp_path, script, status, message):
+    stand_in = tmp_path / "compute-sanitizer"
+    stand_in.write_text(f"#!/bin/sh\necho ========= COMPUTE-SANITIZER\n{script}\n")
+    stand_in.chmod(0o755)
+    result = machine.call(*bundle, "sanitizer", PATH=f"{tmp_path}:{os.environ['PATH']}")
+    assert (result.returncode, message in result.stdout) == (status, True), result.stdout
+
+
+def test_the_bundle_says_what_to_mend(machine, bundle):
+    command = [*bundle, "operators"]
     good = machine.call(*command)
     assert good.returncode == 0, good.stdout + good.stderr
     assert "6 of 6 passed" in good.stdout

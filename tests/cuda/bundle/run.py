@@ -42,9 +42,9 @@ def library_folders():
 
 
 class Session:
-    def __init__(self, seconds, jobs, cache):
+    def __init__(self, options, cache):
         self.start = time.monotonic()
-        self.seconds, self.jobs = seconds, jobs
+        self.seconds, self.jobs, self.networks = options.seconds, options.jobs, options.networks
         self.share = 1.0
         self.report = {"checks": [], "speed": [], "problems": []}
         given = filter(None, [os.environ.get("LD_LIBRARY_PATH")])
@@ -54,6 +54,9 @@ class Session:
     def left(self):
         """The seconds until the part at hand has used up its share of the whole."""
         return self.start + self.share * self.seconds - time.monotonic()
+
+    def chosen(self, networks):
+        return [name for name in networks if not self.networks or name in self.networks]
 
     def say(self, text):
         print(f"[{time.monotonic() - self.start:3.0f} s] {text}", flush=True)
@@ -162,13 +165,25 @@ def check_operators(session):
     run_checks(session, "operators", [(*way, cases()) for way in ways])
 
 
+def zoo_networks(session):
+    status, out, err = session.call([HERE / "netkiln", "zoo", "--json"], most=30)
+    if status != 0:
+        session.problem(f"the zoo cannot be listed (status {status}): {err.strip()}")
+        return []
+    names = [net["name"] for family in json.loads(out)["families"] for net in family["networks"]]
+    if unknown := set(session.networks or []) - set(names):
+        session.problem(f"the zoo has no network '{unknown.pop()}'")
+    return names
+
+
 def check_zoo(session):
-    families = json.loads(session.call([HERE / "netkiln", "zoo", "--json"])[1])["families"]
-    names = [f"zoo:{network['name']}" for family in families for network in family["networks"]]
-    shards = max(session.jobs // 2, 1)
-    batches = [(p, "fast", names[i::shards]) for i in range(shards) for p in ("fp32", "fp16")]
-    batches.append(("tf32", "fast", [f"zoo:{name}" for name in NETWORKS]))
-    batches.append(("fp32", "eager", ["zoo:resnet18"]))
+    def sources(names):
+        return [f"zoo:{name}" for name in session.chosen(names)]
+
+    every, shards = sources(zoo_networks(session)), max(session.jobs // 2, 1)
+    batches = [(p, "fast", every[i::shards]) for i in range(shards) for p in ("fp32", "fp16")]
+    batches.append(("tf32", "fast", sources(["lenet5", *NETWORKS])))
+    batches.append(("fp32", "eager", sources(["lenet5", "resnet18"])))
     run_checks(session, "zoo", batches)
 
 
@@ -182,6 +197,7 @@ def check_sanitizer(session):
     rows = [c for c in cases() if Path(c).stem in ("reductions", "softmax_and_norms")]
     runs = [("memcheck", p, cases()[i::3]) for i in range(3) for p in ("fp32", "fp16")]
     runs += [("racecheck", "fp32", rows), ("synccheck", "fp32", rows)]
+    runs = [run for run in runs if run[2]]
 
     def run(kind, precision, sources):
         # The libraries probe with calls that are meant to fail, which are no errors of ours.
@@ -192,20 +208,25 @@ def check_sanitizer(session):
     with ThreadPoolExecutor(session.jobs) as pool:
         outcomes = list(pool.map(lambda r: run(*r), runs))
     for (kind, precision, sources), (status, out, err) in zip(runs, outcomes, strict=True):
-        findings = "\n".join(line for line in out.splitlines() if line.startswith("====="))
-        if "not supported" in findings:
+        findings = [line for line in out.splitlines() if line.startswith("=====")]
+        if any("Device not supported" in line for line in findings):
             session.say("sanitizer: skipped, since compute-sanitizer refuses this device")
             return
-        title = f"{kind} in {precision}, after {len(json_lines(out))} of {len(sources)} cases"
-        if status == 0 or (status is None and findings.count("\n") == 0):
+        done = json_lines(out)
+        title = f"{kind} in {precision}, after {len(done)} of {len(sources)} cases"
+        failed = [line["message"] for line in done if not line["ok"]]
+        # Its banner is a line of its own. A run that finished no case shows nothing.
+        if status == 0 or (status is None and done and not failed and len(findings) <= 1):
             session.say(f"sanitizer: {title}: clean{'' if status == 0 else ' until time ran out'}")
         else:
-            session.problem(f"{title}: status {status}\n{findings[:1500]}{err[-500:]}")
+            ending = "time ran out" if status is None else f"status {status}"
+            details = "\n".join(failed[:1] + findings)
+            session.problem(f"{title}: {ending}\n{details[:1500]}{err[-500:]}")
 
 
 def time_networks(session, precisions):
     for precision in precisions:
-        for network in NETWORKS:
+        for network in session.chosen(NETWORKS):
             command = [sys.executable, HERE / "timing.py", network, precision, *map(str, TARGETS)]
             status, out, err = session.call(command, most=100)
             lines = json_lines(out)
@@ -216,7 +237,9 @@ def time_networks(session, precisions):
                 session.say(describe_speed(row))
                 if not row["agrees"]:
                     session.problem(f"{network} at batch {row['batch']} differs from the CPU")
-            if status is None:
+            if status is None and precision == "fp16" and len(lines) < len(TARGETS):
+                session.problem(f"time ran out before {network} was timed in fp16")
+            elif status is None:
                 session.say(f"speed: time ran out in {network}, {precision}")
             elif status != 0:
                 session.problem(f"timing {network} in {precision} failed:\n{err[-1500:]}")
@@ -253,6 +276,9 @@ def main():
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all by default")
     parser.add_argument("--seconds", type=float, default=470, help="the limit for everything")
     parser.add_argument("--jobs", type=int, default=8, help="how many checks run at once")
+    parser.add_argument(
+        "--networks", type=lambda text: text.split(","), help="only these, separated by commas"
+    )
     parser.add_argument("--report", type=Path, default=Path("gpu-report.json"))
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
@@ -266,10 +292,10 @@ def main():
         ("speed", 1.00, lambda session: time_networks(session, ["tf32", "fp32"])),
     ]
     with tempfile.TemporaryDirectory() as cache:
-        session = Session(options.seconds, options.jobs, cache)
+        session = Session(options, cache)
         for part, share, step in steps if can_start(session) else []:
             if part in (options.parts or PARTS):
-                session.share = 1 if options.parts else share
+                session.share = 1 if len(options.parts) == 1 else share
                 step(session)
                 options.report.write_text(json.dumps(session.report, indent=1))
     options.report.write_text(json.dumps(session.report, indent=1))

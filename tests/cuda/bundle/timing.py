@@ -131,7 +131,7 @@ def calibrated(module, side):
     return module.eval()
 
 
-def main(network, precision, *batches):
+def measure(network, precision, batches):
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
     dtype = torch.float16 if precision == "fp16" else torch.float32
@@ -166,6 +166,10 @@ def main(network, precision, *batches):
         print(json.dumps({"profile_of": row["batch"], "kernels": kernel_times(ours)}), flush=True)
 
 
-if __name__ == "__main__":
+def main(network, precision, *batches):
     with torch.no_grad(), torch.cuda.stream(torch.cuda.Stream()):
-        main(*sys.argv[1:])
+        measure(network, precision, batches)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
