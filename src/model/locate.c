@@ -300,7 +300,7 @@ static kiln_status refuse_missing(kn_opening *opening) {
     else if (strstr(source, "://"))
         kn_error_append(
             "; download the file first, or name a repository on Hugging Face as hf:OWNER/NAME");
-    else if (*owner && !exists(owner) && slash[1] && !strchr(slash + 1, '/') &&
+    else if (slash && *owner && !exists(owner) && slash[1] && !strchr(slash + 1, '/') &&
              !strchr(owner, ':') && !is_named_as_model(slash + 1))
         kn_error_append("; for a repository on Hugging Face, write hf:%s", source);
     return KILN_ERROR_IO;

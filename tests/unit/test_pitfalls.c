@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/pool.h"
@@ -20,7 +21,8 @@ enum { THREADS = 4, MOST_THREADS = 64 };
 static kiln_session *session_of(const kiln_model *model, kiln_mode mode, int threads) {
     kiln_plan *plan;
     kiln_session *session;
-    assert_ok(kiln_plan_create(model, KILN_OPTIONS(kiln_plan_options, .mode = mode, .threads = threads), &plan));
+    assert_ok(kiln_plan_create(
+        model, KILN_OPTIONS(kiln_plan_options, .mode = mode, .threads = threads), &plan));
     assert_ok(kiln_session_create(plan, &session));
     kiln_plan_release(plan);
     return session;
@@ -99,12 +101,14 @@ static void subnormal_weights_count_as_zero_in_every_tuned_mode(void **state) {
     (void)state;
     static const kiln_mode modes[] = {KILN_MODE_FAST, KILN_MODE_EXACT, KILN_MODE_EAGER};
     sketch s = sketch_begin(1);
-    kn_value *y = add_conv(&s, add_input(&s, FLOATS(1, 16, 20, 20)), 16, 3, 3, (kn_window_attrs){0});
+    kn_value *y =
+        add_conv(&s, add_input(&s, FLOATS(1, 16, 20, 20)), 16, 3, 3, (kn_window_attrs){0});
     add_output(&s, y);
     for (int k = 1; k < y->producer->input_count; k++) {
+        float value = k == 1 ? 1e-40f : 0;
         kiln_tensor *weight = y->producer->inputs[k] ? y->producer->inputs[k]->constant : NULL;
         for (size_t i = 0; weight && i < kiln_tensor_count(weight); i++)
-            ((float *)weight->data)[i] = k == 1 ? 1e-40f : 0;
+            memcpy((char *)weight->data + i * sizeof value, &value, sizeof value); /* misaligned */
     }
     for (size_t i = 0; i < kiln_tensor_count(s.inputs[0]); i++)
         ((float *)s.inputs[0]->data)[i] = 1e30f;
