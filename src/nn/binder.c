@@ -9,10 +9,11 @@
 #define LISTED 12
 
 kiln_status kn_binder_init(kn_binder *binder, kn_arena *arena, const kiln_dict *tensors,
-                           uint64_t seed, bool is_sketch) {
+                           const kn_checkpoint *index, uint64_t seed, bool is_sketch) {
     *binder = (kn_binder){
         .arena = arena, .has_checkpoint = tensors != NULL, .seed = seed, .is_seeded = seed != 0};
-    KN_TRY(kn_checkpoint_index(arena, tensors, &binder->checkpoint));
+    KN_TRY(index ? kn_checkpoint_copy(arena, index, &binder->checkpoint)
+                 : kn_checkpoint_index(arena, tensors, &binder->checkpoint));
     return is_sketch ? KILN_OK : kiln_dict_create(&binder->bound);
 }
 

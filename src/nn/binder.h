@@ -39,9 +39,9 @@ typedef struct kn_binder {
 } kn_binder;
 
 /* Weights come from `tensors`, or from the seed if that is NULL. A sketch only keeps the accounts.
- * The caller frees `bound`, also after a failure. */
+ * `index` is NULL or that of `tensors`. The caller frees `bound`, also after a failure. */
 kiln_status kn_binder_init(kn_binder *binder, kn_arena *arena, const kiln_dict *tensors,
-                           uint64_t seed, bool is_sketch);
+                           const kn_checkpoint *index, uint64_t seed, bool is_sketch);
 
 /* Once for each name. `*tensor` is lent; it is NULL in a sketch and for a weight that was listed.
  */

@@ -18,6 +18,7 @@ kiln_status kn_checkpoint_index(kn_arena *arena, const kiln_dict *tensors,
     checkpoint->entries = kn_arena_alloc(arena, count, sizeof *checkpoint->entries);
     if (!checkpoint->entries)
         return KILN_ERROR_MEMORY;
+    checkpoint->indexed = checkpoint->entries;
     checkpoint->count = count;
     for (size_t i = 0; i < count; i++) {
         const char *name = kiln_dict_name(tensors, i);
@@ -32,11 +33,21 @@ kiln_status kn_checkpoint_index(kn_arena *arena, const kiln_dict *tensors,
     return KILN_OK;
 }
 
+kiln_status kn_checkpoint_copy(kn_arena *arena, const kn_checkpoint *index,
+                               kn_checkpoint *checkpoint) {
+    *checkpoint = *index;
+    checkpoint->is_settled = false;
+    checkpoint->prefix_length = 0;
+    checkpoint->entries = kn_arena_copy(arena, index->entries, index->count * sizeof(kn_stored));
+    return checkpoint->entries ? KILN_OK : KILN_ERROR_MEMORY;
+}
+
 static kn_stored *find_behind(const kn_checkpoint *checkpoint, size_t prefix, const char *name) {
     size_t own = checkpoint->common_length - prefix;
     if (strncmp(name, checkpoint->common + prefix, own) != 0)
         return NULL;
-    return kn_map_get(&checkpoint->by_rest, name + own);
+    const kn_stored *found = kn_map_get(&checkpoint->by_rest, name + own);
+    return found ? &checkpoint->entries[found - checkpoint->indexed] : NULL;
 }
 
 kn_stored *kn_checkpoint_find(kn_checkpoint *checkpoint, const char *name) {

@@ -19,12 +19,17 @@ typedef struct kn_checkpoint {
     const char *common;
     size_t common_length, prefix_length;
     bool is_settled;
-    kn_map by_rest; /* keyed by what follows the common part */
+    kn_map by_rest; /* keyed by what follows the common part; it points into `indexed` */
+    const kn_stored *indexed;
 } kn_checkpoint;
 
 /* `tensors` may be NULL, and must outlive the result. */
 kiln_status kn_checkpoint_index(kn_arena *arena, const kiln_dict *tensors,
                                 kn_checkpoint *checkpoint);
+/* The same from an index that nothing has claimed from, which is much quicker and must outlive the
+ * searches in the copy. */
+kiln_status kn_checkpoint_copy(kn_arena *arena, const kn_checkpoint *index,
+                               kn_checkpoint *checkpoint);
 /* NULL if it is not there. */
 kn_stored *kn_checkpoint_find(kn_checkpoint *checkpoint, const char *name);
 

@@ -32,8 +32,8 @@ const kn_conventions kn_paddle_conventions = {
 
 static kiln_status start(kiln_net *net, const kiln_plan_options *eager) {
     const kn_net_setup *setup = &net->setup;
-    KN_TRY(
-        kn_binder_init(&net->binder, &net->arena, setup->weights, setup->seed, setup->is_sketch));
+    KN_TRY(kn_binder_init(&net->binder, &net->arena, setup->weights, setup->index, setup->seed,
+                          setup->is_sketch));
     if (!eager)
         return kn_graph_create(setup->name, &net->graph);
     kiln_plan_options options;

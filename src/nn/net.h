@@ -41,7 +41,8 @@ typedef struct kn_net_setup {
     const kiln_dict *weights;
     uint64_t seed;
     bool is_sketch;
-    bool stops_at_fault; /* a missing or misshapen weight fails the net at once */
+    bool stops_at_fault;        /* a missing or misshapen weight fails the net at once */
+    const kn_checkpoint *index; /* of `weights`, from a caller who tries many nets; may be NULL */
 } kn_net_setup;
 
 struct kiln_net {
