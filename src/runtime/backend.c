@@ -1,7 +1,5 @@
 #include "runtime/backend.h"
 
-#include <string.h>
-
 #include "base/cpus.h"
 #include "base/subnormals.h"
 #include "base/util.h"
@@ -38,8 +36,8 @@ static kiln_status lower(kn_device *device, kn_pool *pool, kn_program *program) 
 }
 
 kiln_status kn_device_widen(const kn_device *device, const kn_graph *graph, kn_graph **wide) {
-    bool packs_float16 = strcmp(device->backend->name, "cpu") == 0;
-    return kn_widen_float16(graph, (kn_widening){.keeps_weights = packs_float16}, wide);
+    kn_widening widening = {.keeps_weights = device->backend->packs_float16};
+    return kn_widen_float16(graph, widening, wide);
 }
 
 kiln_status kn_device_lower(kn_device *device, kn_pool *pool, kn_program *program) {
