@@ -63,7 +63,10 @@ static kiln_status adopt(kn_binder *binder, const kn_weight *weight, kiln_tensor
 }
 
 kiln_status kn_binder_take(kn_binder *binder, const kn_weight *weight, kiln_tensor **tensor) {
-    *tensor = NULL;
+    /* It is there already if an eager net ran out of memory just after taking it. */
+    *tensor = kiln_dict_find(binder->bound, weight->name);
+    if (*tensor)
+        return KILN_OK;
     binder->parameters += kn_type_count(&weight->type);
     bool generates = binder->seed && !binder->has_checkpoint;
     kiln_tensor *stored = NULL, *made;
