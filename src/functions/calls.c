@@ -50,8 +50,9 @@ kiln_status kn_run_code(kn_specializer *self, kn_activation *activation, const k
     KN_TRY(count_work(self, 0));
     self->running = activation;
     kiln_status status = call->code(self, call->context, call->items, call->count, &result);
+    /* What doubles is deep, so a deep call counts for more, and the refusal comes sooner. */
     if (status == KILN_OK)
-        status = count_work(self, 1);
+        status = count_work(self, 1 + (size_t)activation->depth / 4);
     self->running = activation->caller;
     KN_TRY(status);
     return kn_outcome_of(self, result, outcome);

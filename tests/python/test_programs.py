@@ -55,6 +55,12 @@ def test_onnx_runtime_agrees_on_random_programs(build_dir, tmp_path):
         check_in_onnx_runtime(tmp_path / f"{name}.onnx")
 
 
+def test_onnx_runtime_agrees_on_a_long_chain_of_branches(build_dir, tmp_path):
+    names = exported_programs.export(build_dir, "test_scale", tmp_path, ".onnx")
+    assert names == ["shared_rest"]
+    check_in_onnx_runtime(tmp_path / "shared_rest.onnx")
+
+
 def test_inspect_lists_states_apart_from_inputs(netkiln, folder):
     report = json.loads(netkiln("inspect", folder / "assign_in_while.onnx", "--json").stdout)
     assert [port["name"] for port in report["inputs"]] == ["in0", "in1", "in2"]

@@ -218,11 +218,12 @@ static void branches_that_go_on_alike_share_the_rest(void **state) {
         raises += x <= 4;
         x = x > 4 ? x * 0.5f : x + 3;
     }
-    program source = {"", branch_to_the_rest, levels + BRANCHES, 1, {SCALAR(KILN_FLOAT32)}};
-    check_runs(&source,
-               (run[]){{{REAL(100)}, {REAL(x), INT(raises)}},
-                       {{REAL(100)}, {REAL(x), INT(2 * raises)}}},
-               2);
+    program source = {
+        "shared_rest", branch_to_the_rest, levels + BRANCHES, 1, {SCALAR(KILN_FLOAT32)}};
+    check_runs(
+        &source,
+        (run[]){{{REAL(100)}, {REAL(x), INT(raises)}}, {{REAL(100)}, {REAL(x), INT(2 * raises)}}},
+        2);
 }
 
 CODE(is_zero) {
@@ -251,7 +252,10 @@ static void nested_loops_are_traced_once(void **state) {
     traces = 0;
     check_way(&source, FAST, &only, 1, NULL);
     assert_int_equal(traces, 41);
-    check_runs(&source, &only, 1);
+    check_way(&source, PLAIN_NET, &only, 1, NULL);
+    check_way(&source, REFERENCE, &only, 1, NULL);
+    release_all(only.inputs);
+    release_all(only.outputs);
 }
 
 CODE(add_own_parameter) {
@@ -283,7 +287,10 @@ static void a_function_pays_only_for_its_own_parameters(void **state) {
     double megabytes = megabytes_at_most();
     kiln_model_free(model);
     require(megabytes < 30, "recording took %.0f MB", megabytes);
-    check_runs(&source, &(run){{REAL(5)}, {REAL(1005)}}, 1);
+    run only = {{REAL(5)}, {REAL(1005)}};
+    check_way(&source, FAST, &only, 1, NULL);
+    release_all(only.inputs);
+    release_all(only.outputs);
 }
 
 CODE(call_twice) {
@@ -343,7 +350,8 @@ static void the_nodes_of_bodies_count_towards_the_limit(void **state) {
 static kn_value *add_growing_loop(kn_builder *outer, int depth) {
     kn_builder b = new_graph();
     kn_value *list;
-    assert_ok(kn_graph_add_input(b.graph, "list", &(kn_type){KILN_INT64, 1, {KN_DIM_UNKNOWN}}, &list));
+    assert_ok(
+        kn_graph_add_input(b.graph, "list", &(kn_type){KILN_INT64, 1, {KN_DIM_UNKNOWN}}, &list));
     kn_value *more = depth ? add_growing_loop(&b, depth - 1) : KN_BUILD_INTS(&b, 1);
     assert_ok(kn_graph_add_output(b.graph, "go", kn_build_scalar(&b, KILN_BOOL, 0)));
     assert_ok(kn_graph_add_output(b.graph, "list", KN_BUILD(&b, &kn_op_concat, NULL, list, more)));
