@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/random.h"
 #include "base/testing.h"
 
 /* Open addressing; the capacity is a power of two and the table is at most half full. */
@@ -10,16 +11,21 @@ struct kn_map_slot {
     void *value;
 };
 
-uint64_t kn_hash_string(const char *text) {
-    uint64_t hash = 0xCBF29CE484222325u;
+static uint64_t hash_from(uint64_t hash, const char *text) {
     for (; *text; text++)
         hash = (hash ^ (unsigned char)*text) * 0x100000001B3u;
     return hash;
 }
 
+uint64_t kn_hash_string(const char *text) {
+    return hash_from(0xCBF29CE484222325u, text);
+}
+
+/* Keys come from files. The table's address salts their hashes, so that where addresses are random
+ * no file can choose names that collide. */
 static struct kn_map_slot *find_slot(const kn_map *map, const char *key) {
-    uint64_t hash = kn_hash_string(key);
-    for (size_t i = hash ^ (hash >> 32);; i++) {
+    uint64_t salt = kn_random_next(&(kn_random){(uintptr_t)map->slots});
+    for (size_t i = kn_random_next(&(kn_random){hash_from(salt, key)});; i++) {
         struct kn_map_slot *slot = &map->slots[i & (map->capacity - 1)];
         if (!slot->key || strcmp(slot->key, key) == 0)
             return slot;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "model/unwrap.h"
 
@@ -33,7 +34,15 @@ static kiln_status check_options(const kiln_open_options *options) {
     return KILN_OK;
 }
 
-static kiln_status open_model_file(kn_opening *opening) {
+/* An export moves the old main file away before it touches a side file. So if the main file is
+ * still the one from before it was mapped, the side files were its own. */
+static bool is_unchanged(const char *path, const struct stat *before) {
+    struct stat now;
+    return !before->st_ino || (stat(path, &now) == 0 && now.st_ino == before->st_ino &&
+                               now.st_mtim.tv_nsec == before->st_mtim.tv_nsec);
+}
+
+static kiln_status open_model_file(kn_opening *opening, const struct stat *before) {
     const kiln_open_options *options = &opening->options;
     KN_REQUIRE(!options->arch && !has_any(options->settings), KILN_ERROR_ARGUMENT,
                "%s is %s, which holds its own graph; --arch and --set are for checkpoints",
@@ -45,6 +54,9 @@ static kiln_status open_model_file(kn_opening *opening) {
     file->sides = &sides;
     kiln_status status = kn_model_read(model, file, options);
     file->sides = NULL;
+    if (sides.lines.count && !is_unchanged(file->path, before))
+        status = kn_fail(KILN_ERROR_IO, "%s was replaced while it was being read; try again",
+                         file->path);
     if (status == KILN_OK)
         status = kn_sources_record(&model->sources, &model->arena, file->path, &sides);
     kn_arena_free(&sides.arena);
@@ -56,10 +68,12 @@ static kiln_status open_model_file(kn_opening *opening) {
 
 static kiln_status open_file(kn_opening *opening) {
     KN_TRY(kn_locate(opening));
+    struct stat before = {0};
+    (void)stat(opening->path, &before);
     KN_TRY(kn_file_map(opening->path, &opening->file));
     opening->format = kn_format_of(opening->file);
     if (opening->format->read_graph)
-        return open_model_file(opening);
+        return open_model_file(opening, &before);
     if (!opening->format->read_weights)
         return kn_format_refuse(opening->file, "a model or a checkpoint");
     KN_TRY(kn_read_weights(opening->file, &opening->stored));

@@ -1,6 +1,7 @@
 /* Running a graph for the check. */
 #include <math.h>
 #include <pthread.h>
+#include <signal.h>
 #include <time.h>
 
 #include "graph/control.h"
@@ -24,7 +25,7 @@ static void *watch(void *context) {
     pthread_mutex_lock(&self->lock);
     while (!self->is_done) {
         struct timespec until;
-        clock_gettime(CLOCK_REALTIME, &until);
+        clock_gettime(CLOCK_MONOTONIC, &until);
         double due = (double)until.tv_nsec * 1e-9 + self->seconds;
         until.tv_sec += (time_t)due;
         until.tv_nsec = (long)((due - floor(due)) * 1e9);
@@ -35,18 +36,39 @@ static void *watch(void *context) {
     return NULL;
 }
 
+/* The application's signals belong to its own threads. */
+static bool start_watchdog(watchdog *dog, pthread_t *thread) {
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    bool has_started = pthread_create(thread, NULL, watch, dog) == 0;
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return has_started;
+}
+
+static kiln_status run_beside(watchdog *dog, kiln_tensor *const *inputs, size_t count) {
+    pthread_t thread;
+    KN_REQUIRE(start_watchdog(dog, &thread), KILN_ERROR_MEMORY,
+               "out of memory or threads: cannot start the thread that stops an endless loop");
+    kiln_status status = kiln_session_run(dog->session, inputs, count);
+    pthread_mutex_lock(&dog->lock);
+    dog->is_done = true;
+    pthread_cond_signal(&dog->wake);
+    pthread_mutex_unlock(&dog->lock);
+    pthread_join(thread, NULL);
+    return status;
+}
+
 static kiln_status run_watched(kiln_session *session, double seconds, kiln_tensor *const *inputs,
                                size_t count) {
-    watchdog dog = {session, seconds, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
-    pthread_t thread;
-    KN_REQUIRE(pthread_create(&thread, NULL, watch, &dog) == 0, KILN_ERROR_MEMORY,
-               "out of memory or threads: cannot start the thread that stops an endless loop");
-    kiln_status status = kiln_session_run(session, inputs, count);
-    pthread_mutex_lock(&dog.lock);
-    dog.is_done = true;
-    pthread_cond_signal(&dog.wake);
-    pthread_mutex_unlock(&dog.lock);
-    pthread_join(thread, NULL);
+    watchdog dog = {session, seconds, PTHREAD_MUTEX_INITIALIZER};
+    pthread_condattr_t steady; /* setting the date must not cancel a run */
+    pthread_condattr_init(&steady);
+    pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
+    pthread_cond_init(&dog.wake, &steady);
+    pthread_condattr_destroy(&steady);
+    kiln_status status = run_beside(&dog, inputs, count);
+    pthread_cond_destroy(&dog.wake);
     return status;
 }
 
