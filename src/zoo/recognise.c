@@ -48,7 +48,9 @@ static bool is_nearer(const search *self, const kiln_net *sketch) {
         return false;
     if (!self->counts_faults || !faults(sketch))
         return !faults(sketch);
-    if (!self->clues.wanted && sketch->binder.matched + sketch->binder.misshapen.count == 0)
+    /* Many networks have a "conv1", so a few names in common, with no shape, show nothing. */
+    if (!self->clues.wanted && !sketch->binder.matched &&
+        2 * sketch->binder.misshapen.count <= self->checkpoint.count)
         return false;
     return !self->best->sketch || nearness(sketch) > nearness(self->best->sketch);
 }
