@@ -15,6 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from huggingface_hub.utils import WeakFileLock
 from mock_hub import REPO, MockHub, Reply, etag_of
@@ -197,6 +198,17 @@ def test_a_graph_taken_in_place_of_unknown_weights_works_offline(hub, user):
     user.opens()
     user.opens(HF_HUB_OFFLINE=1)
     assert len(hub.ranges()) == 1
+
+
+def test_external_data_is_fetched_with_its_model(hub, user, tmp_path):
+    path = tmp_path / "model.onnx"
+    onnx.save(onnx.load_from_string(MODEL), path, save_as_external_data=True, location="w.data")
+    graph = {"onnx/model.onnx": path.read_bytes()}
+    hub.push(graph | {"onnx/w.data": (tmp_path / "w.data").read_bytes()})
+    user.opens(model=path.read_bytes())
+    hub.push(graph)
+    assert "onnx/w.data, which onnx/model.onnx names, is missing" in user.fails()
+    user.opens(model=path.read_bytes(), HF_HUB_OFFLINE=1)
 
 
 def test_a_failed_update_leaves_the_old_model_usable(hub, user):
