@@ -5,6 +5,7 @@
 #include "model/divergence.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "nn/device.h"
@@ -121,10 +122,7 @@ static double allowance(const traced *value, double tolerance) {
     return magnitude * tolerance;
 }
 
-/* Most pairs differ in their first elements, which is what makes trying them all affordable. */
 static bool is_within(const traced *ours, const traced *theirs, double limit) {
-    if (!theirs->tensor || ours->count != theirs->count)
-        return false;
     for (size_t i = 0; i < ours->count; i++) {
         double a = element(ours, i), b = element(theirs, i);
         if (!(fabs(a - b) <= limit) && a != b && !(isnan(a) && isnan(b)))
@@ -133,18 +131,80 @@ static bool is_within(const traced *ours, const traced *theirs, double limit) {
     return true;
 }
 
-static void mark_shared(trace *first, trace *second, double tolerance) {
-    for (size_t i = 0; i < first->graph->values.count; i++) {
-        traced *ours = &first->values[i];
-        if (!ours->tensor)
-            continue;
-        double limit = allowance(ours, tolerance);
-        for (size_t k = 0; k < second->graph->values.count; k++) {
-            traced *theirs = &second->values[k];
-            if (!(ours->is_shared && theirs->is_shared) && is_within(ours, theirs, limit))
-                ours->is_shared = theirs->is_shared = true;
-        }
+/* The second graph's values, sorted so that those within a limit of any value lie together. */
+typedef struct candidate {
+    size_t count;
+    double key;
+    traced *value;
+    size_t skip; /* if shared: a later place, with only shared ones before it */
+} candidate;
+
+/* The weights sum to less than 1, so two keys differ by less than the elements do. */
+static candidate candidate_of(traced *value) {
+    double key = 0;
+    for (size_t i = 0; i < value->count && i < 8; i++)
+        key += isfinite(element(value, i)) ? element(value, i) / (double)(8 + i) : 0;
+    return (candidate){value->count, key, value};
+}
+
+static int by_key(const void *left, const void *right) {
+    const candidate *a = left, *b = right;
+    if (a->count != b->count)
+        return a->count < b->count ? -1 : 1;
+    return (a->key > b->key) - (a->key < b->key);
+}
+
+static size_t first_from(const candidate *sorted, size_t count, const candidate *least) {
+    size_t low = 0;
+    while (low < count) {
+        size_t middle = low + (count - low) / 2;
+        if (by_key(&sorted[middle], least) < 0)
+            low = middle + 1;
+        else
+            count = middle;
     }
+    return low;
+}
+
+static size_t next_unshared(candidate *sorted, size_t count, size_t start) {
+    size_t end = start;
+    while (end < count && sorted[end].skip)
+        end = sorted[end].skip;
+    while (start < end) {
+        size_t next = sorted[start].skip;
+        sorted[start].skip = end;
+        start = next;
+    }
+    return end;
+}
+
+static void share(traced *ours, candidate *sorted, size_t count, double limit) {
+    candidate least = candidate_of(ours), greatest = least;
+    least.key -= limit;
+    greatest.key += limit;
+    for (size_t at = first_from(sorted, count, &least);
+         at < count && by_key(&sorted[at], &greatest) <= 0;
+         at = ours->is_shared ? next_unshared(sorted, count, at + 1) : at + 1) {
+        if (!is_within(ours, sorted[at].value, limit))
+            continue;
+        ours->is_shared = sorted[at].value->is_shared = true;
+        sorted[at].skip = sorted[at].skip ? sorted[at].skip : at + 1;
+    }
+}
+
+static kiln_status mark_shared(kn_arena *arena, trace *first, trace *second, double tolerance) {
+    candidate *sorted = kn_arena_alloc(arena, second->graph->values.count, sizeof *sorted);
+    if (!sorted)
+        return KILN_ERROR_MEMORY;
+    size_t count = 0;
+    for (size_t i = 0; i < second->graph->values.count; i++)
+        if (second->values[i].tensor)
+            sorted[count++] = candidate_of(&second->values[i]);
+    qsort(sorted, count, sizeof *sorted, by_key);
+    for (size_t i = 0; i < first->graph->values.count; i++)
+        if (first->values[i].tensor)
+            share(&first->values[i], sorted, count, allowance(&first->values[i], tolerance));
+    return KILN_OK;
 }
 
 static void suspect(trace *self, const kn_value *value) {
@@ -224,7 +284,7 @@ kiln_status kn_find_divergence(kn_arena *arena, const kn_side sides[2], double t
     trace traces[2] = {{0}};
     for (int i = 0; i < 2; i++)
         KN_TRY(record(arena, &sides[i], threads, &traces[i]));
-    mark_shared(&traces[0], &traces[1], tolerance);
+    KN_TRY(mark_shared(arena, &traces[0], &traces[1], tolerance));
     for (int i = 0; i < 2; i++)
         mark_astray(&traces[i], sides[i].differs);
     return pair(&traces[0], &traces[1], divergence);

@@ -135,6 +135,7 @@ static kiln_status check_weights(transaction *self, const kiln_dict *weights) {
                        memcmp(read->data, ours->data, kn_type_bytes(&ours->type)) == 0,
                    KILN_ERROR_MISMATCH, "tensor '%s' does not read back as it was written", name);
         kn_tensor_evict(read);
+        kn_tensor_evict(ours);
     }
     return KN_PUSH(&self->arena, &self->verifier.checks, (kn_check){"weights"});
 }

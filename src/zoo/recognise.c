@@ -61,8 +61,10 @@ static kiln_status try_design(search *self, kn_design design) {
     /* Not one of the weights that it measures is there, which spares most candidates a sketch. */
     if (!unsettled.is_settled && !self->counts_faults)
         return KILN_OK;
-    kn_net_setup setup = {
-        .weights = self->weights, .is_sketch = true, .stops_at_fault = !self->counts_faults};
+    kn_net_setup setup = {.weights = self->weights,
+                          .is_sketch = true,
+                          .stops_at_fault = !self->counts_faults,
+                          .index = &self->checkpoint};
     int size = kn_design_picture(&design).size;
     kiln_net *sketch;
     KN_TRY(kn_design_build(&design, setup, size, size, &sketch));
