@@ -5,6 +5,7 @@
 #include "base/budget.h"
 #include "base/buffer.h"
 #include "base/file.h"
+#include "base/json_decode.h"
 #include "base/limits.h"
 #include "base/text.h"
 
@@ -19,51 +20,39 @@ static void release_document(void *object) {
     kn_budget_adjust(-(int64_t)self->budgeted);
 }
 
-/* Checks the nesting, and estimates what Jansson will allocate, which can be eighty times the text.
- * Its allocator is not replaced, because that would change it for the whole process. */
-static kiln_status survey(const char *text, size_t size, size_t *cost) {
-    enum { OBJECT = 224, ARRAY = 128, ITEM = 48, KEY = 112, STRING = 64 };
-    int64_t depth = 0;
-    *cost = size;
+/* About what Jansson will allocate for the values, which can be eighty times the text. Its
+ * allocator is not replaced, because that would change it for the whole process. */
+static size_t estimate_memory(const char *text, size_t size) {
+    enum { OBJECT = 224, ARRAY = 128, ITEM = 48, KEY = 48, STRING = 64 };
+    static const uint8_t costs[256] = {
+        ['{'] = OBJECT, ['['] = ARRAY + ITEM, [','] = ITEM, [':'] = KEY, ['"'] = STRING};
+    size_t cost = size;
     for (size_t at = 0; at < size; at++) {
-        char next = text[at];
-        if (next == '"') {
+        cost += costs[(uint8_t)text[at]];
+        if (text[at] == '"')
             for (at++; at < size && text[at] != '"'; at++)
                 at += text[at] == '\\';
-            *cost += STRING;
-        } else if (next == '{' || next == '[') {
-            KN_REQUIRE(++depth <= KN_MAX_JSON_DEPTH, KILN_ERROR_UNSUPPORTED,
-                       "the JSON nests more than %d deep, which is the limit", KN_MAX_JSON_DEPTH);
-            *cost += next == '{' ? OBJECT : ARRAY + ITEM;
-        } else if (next == '}' || next == ']') {
-            depth--;
-        } else if (next == ',' || next == ':') {
-            *cost += next == ',' ? ITEM : KEY - STRING;
-        }
     }
-    return KILN_OK;
+    return cost;
 }
 
 kiln_status kn_json_parse(kn_arena *arena, const void *text, size_t size, json_t **root) {
     *root = NULL;
     KN_REQUIRE(size <= KN_MAX_JSON_BYTES, KILN_ERROR_UNSUPPORTED,
                "the JSON has %zu bytes, and the limit is %d", size, KN_MAX_JSON_BYTES);
-    size_t cost, mark = size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
-    KN_TRY(survey(text, size, &cost));
+    size_t mark = size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+    KN_REQUIRE(size > mark, KILN_ERROR_FORMAT, "invalid JSON: it is empty");
+    KN_REQUIRE(size < 2 || memcmp(text, "\xFF\xFE", 2) != 0, KILN_ERROR_FORMAT,
+               "invalid JSON: it is UTF-16 text; save the file as UTF-8");
     document *parsed = kn_arena_alloc(arena, 1, sizeof *parsed);
     if (!parsed)
         return KILN_ERROR_MEMORY;
     KN_TRY(kn_arena_defer(arena, release_document, parsed));
+    size_t cost = estimate_memory(text, size);
     KN_TRY(kn_budget_take(cost));
     parsed->budgeted = cost;
-    json_error_t error;
-    *root = json_loadb((const char *)text + mark, size - mark, JSON_REJECT_DUPLICATES, &error);
-    parsed->root = *root;
-    /* Jansson leaves the text empty when most of its allocations fail. */
-    KN_REQUIRE(*root || (error.text[0] && json_error_code(&error) != json_error_out_of_memory),
-               KILN_ERROR_MEMORY, "out of memory while reading JSON");
-    KN_REQUIRE(*root, KILN_ERROR_FORMAT, "invalid JSON at line %d, column %d: %s", error.line,
-               error.column, error.text);
+    KN_TRY(kn_json_decode((const char *)text + mark, size - mark, &parsed->root));
+    *root = parsed->root;
     return KILN_OK;
 }
 

@@ -82,9 +82,10 @@ bool kn_is_empty(const kn_file *file) {
     return file->size == 0;
 }
 
-/* Too short to show even the first byte of a safetensors header. */
+/* Too short to show even the first byte of a safetensors header, and not a whole pickle, as that of
+ * an empty dict is. */
 bool kn_is_stub(const kn_file *file) {
-    return file->size <= 8;
+    return file->size <= 8 && !(kn_is_pickle(file) && kn_bytes_end_with(kn_file_bytes(file), "."));
 }
 
 bool kn_is_lfs_pointer(const kn_file *file) {

@@ -124,6 +124,14 @@ kiln_status kn_shape_parse(const char *text, kn_symbols *symbols, kn_arena *aren
     return kn_type_check_size(type);
 }
 
+/* At most 24 bytes, and no part of a character. */
+static int shown_length(const char *name) {
+    int length = (int)strnlen(name, 24);
+    while (length > 0 && (name[length] & 0xC0) == 0x80)
+        length--;
+    return length;
+}
+
 kn_type_string kn_type_text(const kn_type *type, const kn_symbols *symbols) {
     kn_type_string result; /* with names cut to 24 bytes, the longest type fits */
     char *next = result.text, *end = result.text + sizeof result.text;
@@ -133,7 +141,8 @@ kn_type_string kn_type_text(const kn_type *type, const kn_symbols *symbols) {
         if (type->dims[i] >= 0)
             next += snprintf(next, (size_t)(end - next), "%s%" PRId64, comma, type->dims[i]);
         else
-            next += snprintf(next, (size_t)(end - next), "%s%.24s", comma, name ? name : "?");
+            next += snprintf(next, (size_t)(end - next), "%s%.*s", comma,
+                             name ? shown_length(name) : 1, name ? name : "?");
     }
     (void)snprintf(next, (size_t)(end - next), "]");
     return result;

@@ -218,6 +218,12 @@ def test_pdparams_is_written_as_pickle_reads_it(files, tmp_path):
     assert data.index(GRID.tobytes()) % 64 == 0
 
 
+def test_an_empty_pdparams_is_not_taken_for_a_stub(files, tmp_path):
+    np.savez(tmp_path / "a.npz")
+    path = files.convert(tmp_path / "a.npz", tmp_path / "a.pdparams")
+    assert pickle.loads(path.read_bytes()) == files.load(path) == {}
+
+
 @pytest.mark.parametrize("suffix", [".ckpt", ".pdparams", ".safetensors"])
 def test_conversion_keeps_every_bit(files, tmp_path, suffix):
     path = files.convert(FOLDER / "torch_zip.pth", tmp_path / f"a{suffix}")
@@ -240,7 +246,7 @@ def test_what_a_framework_would_misread_is_not_written(files, tmp_path, suffix, 
     assert [path.name for path in tmp_path.iterdir()] == ["a.npz"]
 
 
-@pytest.mark.parametrize("suffix", [".ckpt", ".pdparams"])
+@pytest.mark.parametrize("suffix", [".ckpt", ".pdparams", ".npz", ".safetensors"])
 @pytest.mark.parametrize("name", [b"\xe9aaa", b"\xc0\x80aa", b"\xed\xa0\x80a", b"\xf4\x90\x80\x80"])
 def test_a_name_that_is_not_utf8_is_not_written(files, tmp_path, suffix, name):
     source = written(tmp_path / "a", pickle.dumps({"name": GRID}).replace(b"name", name))

@@ -271,6 +271,25 @@ static void the_extension_chooses_the_writer(void **state) {
     assert_fails(kn_format_for_path("model.bin", &format), KILN_ERROR_UNSUPPORTED, ".npy .onnx");
 }
 
+static void a_dictionary_holds_two_million_tensors(void **state) {
+    (void)state;
+#ifdef __SANITIZE_ADDRESS__
+    print_message("too slow where each name is a block of its own\n");
+    skip();
+#endif
+    kiln_dict *dict;
+    kiln_tensor *tensor = tensor_of(KILN_INT8, "", 1);
+    assert_ok(kiln_dict_create(&dict));
+    for (int i = 0; i < 2000000; i++) {
+        char name[16];
+        (void)snprintf(name, sizeof name, "%d", i);
+        assert_ok(kiln_dict_add(dict, name, tensor));
+    }
+    assert_fails(kiln_dict_add(dict, "", tensor), KILN_ERROR_UNSUPPORTED, "more than 2000000");
+    kiln_dict_free(dict);
+    kiln_tensor_release(tensor);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_file_cut_at_any_length_is_called_truncated),
@@ -283,6 +302,7 @@ int main(void) {
         cmocka_unit_test(repeated_numbers_may_be_packed_or_not),
         cmocka_unit_test(a_header_length_may_look_like_another_format),
         cmocka_unit_test(the_extension_chooses_the_writer),
+        cmocka_unit_test(a_dictionary_holds_two_million_tensors),
     };
     return cmocka_run_group_tests(tests, enter_folder, leave_folder);
 }
