@@ -67,7 +67,7 @@ void *kn_arena_alloc(kn_arena *arena, size_t count, size_t size) {
     if (!block || !BLOCK_SIZE || total > block->size - block->used) {
         /* Blocks start small and double, since a model may have a few arenas for each branch. */
         size_t usual = block ? 2 * KN_MAX(block->size, FIRST_BLOCK_SIZE) : FIRST_BLOCK_SIZE;
-        size_t room = KN_MAX(total, KN_MIN(usual, BLOCK_SIZE));
+        size_t room = KN_MAX(total, usual > BLOCK_SIZE ? BLOCK_SIZE : usual);
         block = kn_alloc(1, sizeof *block + room);
         if (!block)
             return NULL;
