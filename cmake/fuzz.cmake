@@ -17,8 +17,7 @@ if(KILN_FUZZ)
   if(NOT CMAKE_C_COMPILER_ID MATCHES "Clang" OR NOT KILN_SANITIZE)
     message(FATAL_ERROR "KILN_FUZZ needs clang and KILN_SANITIZE=address,undefined")
   endif()
-  # GCC defines that macro by itself, and with it an arena gives each allocation its own block.
-  target_compile_options(netkiln_objects PRIVATE -O1 -fsanitize=fuzzer-no-link -D__SANITIZE_ADDRESS__)
+  target_compile_options(netkiln_objects PRIVATE -O1 -fsanitize=fuzzer-no-link)
   # Counting the branches of the vector kernels would take most of the time, and guide nothing.
   file(GLOB fuzz_kernels src/cpu/kernels/*.c)
   set_property(SOURCE ${fuzz_kernels} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)

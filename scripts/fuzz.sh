@@ -54,12 +54,13 @@ for name; do
     dictionary=
     [ ! -e "tests/fuzz/$name.dict" ] || dictionary=-dict=tests/fuzz/$name.dict
     touch "$scratch/started"
+    # With this many edges, the entropic schedule's bookkeeping would take over half of the time.
     # shellcheck disable=SC2086 # several words
     if TMPDIR=$scratch UBSAN_OPTIONS=print_stacktrace=1 \
-        ASAN_OPTIONS=${ASAN_OPTIONS:-malloc_context_size=8:quarantine_size_mb=32} \
+        ASAN_OPTIONS=${ASAN_OPTIONS:-malloc_context_size=4:quarantine_size_mb=32} \
         "$build/fuzz/fuzz_$name" -max_total_time="$seconds" -timeout=20 -max_len=65536 \
         -artifact_prefix="$findings/" -print_final_stats=1 -print_coverage=1 -print_funcs=0 \
-        $dictionary ${FUZZ_FLAGS:-} \
+        -entropic=0 -mutate_depth=3 $dictionary ${FUZZ_FLAGS:-} \
         "$build/corpus/$name" "$build/seeds/$name" "tests/fuzz/inputs/$name" >"$log" 2>&1 &&
         [ -z "$(find "$findings" -type f ! -name 'slow-*' -newer "$scratch/started")" ]; then
         verdict=clean

@@ -13,12 +13,13 @@
 #include "netkiln/netkiln.h"
 
 #define MIB ((size_t)1 << 20)
-/* Reading a small file is cheap, whatever it declares. Running it is only rationed. */
+/* Reading or inspecting a small file is cheap, whatever it declares. Running it is only rationed.
+ */
 #define MEMORY_TO_READ (256 * MIB)
 #define MOST_ELEMENTS 20000
 #define MOST_FLOPS 2e6
 #define MOST_INPUTS 64
-#define LOOP_MICROSECONDS 10000
+#define LOOP_MICROSECONDS 4000
 
 static void ration_memory(void) {
     fuzz_ration_memory(MIB / 2, 16 * MIB);
@@ -161,13 +162,11 @@ static void use(const kiln_model *model, const char *path, uLong dice) {
     size_t i, end;
     for (choose(&dice, 16, &i, &end); i < KN_MIN(end, 2); i++)
         print(model, i);
-    double flops = 0;
-    bool runs = is_small(model->graph, &flops);
     for (choose(&dice, 8, &i, &end); i < KN_MIN(end, 1); i++) {
-        ration_memory();
+        fuzz_expect_memory_below(MEMORY_TO_READ);
         inspect(path);
     }
-    if (!runs)
+    if (!is_small(model->graph, &(double){0}))
         return;
     for (choose(&dice, KN_COUNT_OF(dynamic_sizes), &i, &end); i < end; i++)
         run_modes(model, dynamic_sizes[i], fuzz_is_thorough() || dice % 8 == 0);

@@ -15,6 +15,7 @@ import zipfile
 from pathlib import Path
 
 import mindir_layers
+import mindir_operators
 import onnx
 import test_air
 import test_layers
@@ -25,7 +26,7 @@ from onnx_support import Builder
 ROOT = Path(__file__).resolve().parents[2]
 NETKILN = ROOT / os.environ.get("KILN_BUILD", "build") / "netkiln"
 SIDE_MARK = b"\n--side file--\n"  # FUZZ_SIDE_MARK
-LARGEST = 24_000
+LARGEST = 24_000  # room for the smallest files that MindSpore wrote
 # These make their models inside the tests, so they are run, and what they leave is collected.
 HAND_MADE = ["onnx_control", "onnx_files", "mindir", "air", "paddle", "tensor_algebra"]
 
@@ -200,9 +201,14 @@ def main(folder, scratch):
             keep(folder, "onnx", piece)
             if converts and len(piece) <= LARGEST:
                 convert(folder, scratch, piece)
+    for data in mindir_operators.files():
+        keep(folder, "mindir", data)
     tests = [ROOT / "tests" / "python" / f"test_{name}.py" for name in HAND_MADE]
-    pytest = [sys.executable, "-m", "pytest", "-q", "-m", "not library"]
-    subprocess.run([*pytest, f"--basetemp={scratch / 'tests'}", *tests], cwd=ROOT, check=False)
+    pytest = [sys.executable, "-m", "pytest", "-q", "-rfE", "-m", "not library"]
+    # The sample files are other people's, so the tests that use them are made to skip.
+    env = os.environ | {"KILN_SAMPLES": str(scratch / "none")}
+    command = [*pytest, f"--basetemp={scratch / 'tests'}", *tests]
+    subprocess.run(command, cwd=ROOT, env=env, check=False)
     for path in (scratch / "tests").glob("*/model.onnx"):
         if path.stat().st_size <= LARGEST:
             convert(folder, scratch, path.read_bytes())
