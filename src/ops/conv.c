@@ -15,6 +15,19 @@ static kiln_status resolve(const kn_call *call, kn_window *window) {
         &call->attrs->window, &call->inputs[X].type, call->inputs[W].type.dims + 2, window);
 }
 
+/* Writers rely on the lists and the groups even where no size is known. */
+static kiln_status check_settings(const kn_call *call) {
+    static const int64_t ones[KN_WINDOW_AXES] = {1, 1, 1};
+    const kn_window_attrs *attrs = &call->attrs->window;
+    KN_REQUIRE(attrs->group >= 1 && attrs->group <= KN_MAX_ELEMENTS, KILN_ERROR_TYPE,
+               "`group` cannot be %" PRId64, attrs->group);
+    kn_type x = call->inputs[X].type;
+    for (int i = 2; i < x.rank; i++)
+        x.dims[i] = KN_DIM_UNKNOWN;
+    return (is_transposed(call) ? kn_window_resolve_transposed : kn_window_resolve)(
+        attrs, &x, attrs->kernel_shape.count ? attrs->kernel_shape.at : ones, &(kn_window){0});
+}
+
 static kiln_status infer_shape(const kn_call *call) {
     const kn_type *x = &call->inputs[X].type, *w = &call->inputs[W].type;
     int64_t groups = call->attrs->window.group, merged;
@@ -22,8 +35,8 @@ static kiln_status infer_shape(const kn_call *call) {
                "the input %s needs weights of its own rank, not %s", KN_INPUT_TEXT(call, X),
                KN_INPUT_TEXT(call, W));
     kn_type *y = &call->outputs[0].type;
-    bool known = kn_type_is_static(w);
-    if (!known && x->rank >= 3) { /* computed weights, as in a tracker's correlation */
+    if (!kn_type_is_static(w)) { /* computed weights, as in a tracker's correlation */
+        KN_TRY(check_settings(call));
         KN_TRY(kn_infer_unknown_dims(call, x->rank));
         y->dims[0] = x->dims[0];
         return KILN_OK;
@@ -164,7 +177,9 @@ static kiln_status reference_conv(const kn_call *call) {
                 double sums[KN_SUMS];
                 for (int64_t i = 0; i < part.count; i++)
                     sums[i] = view.bias;
-                (is_transposed(call) ? convolve_transposed : convolve)(&window, &view, part, sums);
+                if (view.channels) /* empty weights may have any number of taps */
+                    (is_transposed(call) ? convolve_transposed : convolve)(&window, &view, part,
+                                                                           sums);
                 kn_store_reals(&call->outputs[0], (plane * rows + row) * width + first, part.count,
                                sums);
             }

@@ -42,13 +42,12 @@ typedef struct kn_call {
 } kn_call;
 
 #define KN_VARIADIC INT32_MAX
-#define KN_MOST_OUTPUTS 65536
 
 typedef struct kn_op {
     kn_op_code code;
     const char *name; /* ONNX's */
     int min_inputs, max_inputs, output_count;
-    /* In place of `output_count`, where the attributes decide: from 1 to KN_MOST_OUTPUTS. */
+    /* In place of `output_count`, where the attributes decide: from 1 to KN_MAX_OUTPUTS. */
     int (*count_outputs)(const kn_attrs *attrs);
     const kn_attr *attrs; /* NULL if there are none */
     kn_attrs defaults;

@@ -112,7 +112,7 @@ const kn_op kn_op_slice = {
 };
 
 static int count_parts(const kn_attrs *attrs) {
-    return (int)KN_MIN(KN_MAX(attrs->split.count, 1), KN_MOST_OUTPUTS);
+    return (int)KN_MIN(KN_MAX(attrs->split.count, 1), KN_MAX_OUTPUTS);
 }
 
 static kiln_status split_as_listed(const kn_call *call, int axis) {

@@ -2,19 +2,15 @@
 
 #include "ops/rules.h"
 
-/* Far above any real stride, dilation, kernel or padding, and small enough that no product of one
- * with a dimension overflows. */
-#define LARGEST_SETTING ((int64_t)1 << 20)
-
 const char *const kn_auto_pad_names[] = {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", NULL};
 
 static kiln_status check_list(const char *name, const kn_ints *list, int count, int64_t least) {
     KN_REQUIRE(list->count == 0 || list->count == count, KILN_ERROR_TYPE,
                "`%s` has %d values, and needs %d", name, list->count, count);
     for (int i = 0; i < list->count; i++)
-        KN_REQUIRE(list->at[i] >= least && list->at[i] <= LARGEST_SETTING, KILN_ERROR_TYPE,
+        KN_REQUIRE(list->at[i] >= least && list->at[i] <= KN_MAX_WINDOW_SETTING, KILN_ERROR_TYPE,
                    "`%s` holds %" PRId64 ", which is outside %" PRId64 " to %" PRId64, name,
-                   list->at[i], least, LARGEST_SETTING);
+                   list->at[i], least, KN_MAX_WINDOW_SETTING);
     return KILN_OK;
 }
 

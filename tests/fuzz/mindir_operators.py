@@ -1,6 +1,6 @@
 """A MindIR file for each row of the reader's tables, most of which netkiln itself never writes.
 
-The arguments are guessed from the parameters' names, so some files are refused; a fuzzer mends them.
+The arguments are guessed from the parameters' names, so some files start out refused.
 """
 
 import re

@@ -150,7 +150,7 @@ void kn_air_read_split(kn_air_step *step) {
     size_t count = step->source->output_descriptors.count;
     kn_air_read_axis_input(step);
     kn_air_read_sizes(step);
-    if (count == 0 || count > KN_MOST_OUTPUTS)
+    if (count == 0 || count > KN_MAX_OUTPUTS)
         FAIL(step, KILN_ERROR_FORMAT, "it cannot have %zu results", count);
     step->attrs.split.count = (int64_t)count;
 }

@@ -289,6 +289,14 @@ static void put_names(kn_pb_writer *out, const kn_graph *graph) {
     end_list(out, begun);
 }
 
+/* A file is recognised by a name that is text. */
+static const char *graph_name(const kn_graph *graph) {
+    const char *end = graph->name;
+    while ((unsigned char)*end >= ' ')
+        end++;
+    return end > graph->name && !*end ? graph->name : "graph";
+}
+
 static kiln_status put_model(exporter *self) {
     /* What GraphEngine gives every model that it saves before compiling it. */
     static const char *const totals[] = {"memory_size", "p2p_memory_size", "stream_num",
@@ -299,7 +307,7 @@ static kiln_status put_model(exporter *self) {
     if (!self->edges)
         return KILN_ERROR_MEMORY;
     kn_pb_mark mark = kn_pb_begin_pinned(out, AIR_MODEL_GRAPH);
-    kn_pb_put_text(out, AIR_GRAPH_NAME, *graph->name ? graph->name : "graph");
+    kn_pb_put_text(out, AIR_GRAPH_NAME, graph_name(graph));
     for (size_t i = 0; i < graph->inputs.count; i++)
         KN_TRY(put_input(self, i));
     for (size_t i = 0; i < graph->nodes.count; i++)

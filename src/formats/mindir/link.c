@@ -2,9 +2,6 @@
  */
 #include "formats/mindir/model.h"
 
-/* Closures may nest so that their free variables grow with the square of the file's size. */
-enum { MOST_CAPTURES = 1 << 22 };
-
 typedef struct linker {
     kn_mindir_model *model;
     kn_arena *arena;
@@ -73,8 +70,8 @@ static kiln_status capture(linker *self, kn_mindir_graph *first, kn_mindir_item 
         kn_mindir_graph *graph = waiting->items[--waiting->count]->graph;
         if (graph == item->graph || kn_mindir_find_free(graph, item) < graph->free.count)
             continue;
-        KN_REQUIRE(++self->captures <= MOST_CAPTURES, KILN_ERROR_UNSUPPORTED,
-                   "the model's closures capture more than %d values", MOST_CAPTURES);
+        KN_REQUIRE(++self->captures <= KN_MAX_CAPTURES, KILN_ERROR_UNSUPPORTED,
+                   "the model's closures capture more than %d values", KN_MAX_CAPTURES);
         size_t at = lower_bound(&graph->free, item);
         KN_TRY(KN_PUSH(self->arena, &graph->free, item));
         memmove(graph->free.items + at + 1, graph->free.items + at,

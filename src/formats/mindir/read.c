@@ -1,4 +1,5 @@
 /* Running a model's graphs through the specializer, which leaves plain operators, If and While. */
+#include "formats/expansion.h"
 #include "formats/mindir/mindir.h"
 #include "formats/mindir/reading.h"
 
@@ -7,6 +8,7 @@ typedef struct routine {
     kn_ms_reader *reader;
     const kn_mindir_graph *graph;
     struct routine *all; /* by item index */
+    bool has_run;
 } routine;
 
 /* One run of a graph. */
@@ -70,7 +72,7 @@ static kiln_status look_up_all(const frame *run, const kn_mindir_items *items, k
 static kiln_status make_closure(const frame *run, const kn_mindir_item *item, kn_term **term) {
     kn_ms_reader *reader = run->routine->reader;
     routine *code = &run->routine->all[item->index];
-    *code = (routine){reader, item->graph, run->routine->all};
+    *code = (routine){reader, item->graph, run->routine->all, code->has_run};
     kn_term **captured;
     KN_TRY(look_up_all(run, &item->graph->free, &captured));
     return kn_term_function(&reader->arena, item->label, run_graph, code, captured,
@@ -122,17 +124,30 @@ static kiln_status run_node(const frame *run, const kn_mindir_item *node) {
     return KILN_OK;
 }
 
+static kiln_status count_expansion(kn_ms_reader *reader, const kn_mindir_graph *graph) {
+    size_t bytes =
+        sizeof(kn_term *) * (graph->slot_count + graph->free.count + graph->outputs.count);
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const kn_mindir_item *node = graph->nodes.items[i];
+        bytes += strlen(node->label) + sizeof(kn_term *) * node->inputs.count;
+    }
+    return kn_expansion_add(&reader->expanded, graph->nodes.count, bytes);
+}
+
 /* The order of the nodes follows the monads, so effects happen as the file means them to. */
 static kiln_status run_graph(kn_specializer *specializer, void *context, kn_term *const *arguments,
                              size_t count, kn_term **result) {
     (void)specializer;
-    const routine *code = context;
+    routine *code = context;
     const kn_mindir_graph *graph = code->graph;
     kn_arena *arena = &code->reader->arena;
     if (count != graph->free.count + graph->inputs.count)
         return KN_MINDIR_DAMAGED("graph '%s' takes %zu argument%s, and is given %zu",
                                  graph->item->label, graph->inputs.count,
                                  kn_plural(graph->inputs.count), count - graph->free.count);
+    if (code->has_run)
+        KN_TRY(count_expansion(code->reader, graph));
+    code->has_run = true;
     frame run = {code, arguments, kn_arena_alloc(arena, graph->slot_count, sizeof *run.slots)};
     if (!run.slots)
         return KILN_ERROR_MEMORY;

@@ -106,10 +106,9 @@ static kn_value *split_into(kn_ms_call *call, int64_t count, kn_value *sizes, bo
     kn_builder *b = &call->b;
     kn_value *x = kn_ms_tensor(call, "x");
     int axis = kn_ms_axis(call, "axis", x, 0);
-    if (count < 1 || count > KN_MOST_OUTPUTS)
+    if (count < 1 || count > KN_MAX_OUTPUTS)
         return KN_SPELL_FAIL(b, KILN_ERROR_UNSUPPORTED,
-                             "the number of parts must be fixed, and from 1 to %d",
-                             KN_MOST_OUTPUTS);
+                             "the number of parts must be fixed, and from 1 to %d", KN_MAX_OUTPUTS);
     kn_attrs attrs = {.split = {axis, count}};
     kn_value *first = kn_build(b, &kn_op_split, &attrs, (kn_value *[]){x, sizes}, sizes ? 2 : 1);
     kn_value **parts = kn_ms_allocate(call, (size_t)count, sizeof *parts);

@@ -202,11 +202,16 @@ static kn_value *pool_with_positions(kn_ms_call *call) {
 
 /* Windows that overlap or differ in size, along one axis. */
 static kn_value *pool_unevenly(kn_ms_call *call, kn_value *x, int axis, int64_t size) {
+    enum { MOST_WINDOWS = 1024 }; /* each takes two nodes */
     kn_builder *b = &call->b;
     int64_t length = x->type.dims[axis];
-    if (length <= 0 || size <= 0 || size > KN_MOST_OUTPUTS)
+    if (length <= 0)
         return KN_SPELL_FAIL(b, KILN_ERROR_UNSUPPORTED,
                              "an adaptive pool needs images of a fixed height and width");
+    if (size <= 0 || size > MOST_WINDOWS)
+        return KN_SPELL_FAIL(b, KILN_ERROR_UNSUPPORTED,
+                             "`output_size` must divide the image's size, or be from 1 to %d",
+                             MOST_WINDOWS);
     kn_value **parts = kn_ms_allocate(call, (size_t)size, sizeof *parts);
     for (int64_t i = 0; parts && i < size; i++) {
         kn_value *window =

@@ -17,6 +17,7 @@ typedef struct kn_ms_reader {
     kn_specializer *specializer;
     kn_term **terms; /* by item index: of constants and parameters, once they are needed */
     kn_term *none, *monad;
+    size_t expanded; /* see expansion.h */
 } kn_ms_reader;
 
 /* One node being translated. */

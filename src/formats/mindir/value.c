@@ -1,8 +1,6 @@
 /* Attributes, in the encoding of MindSpore 1.7 and later and in the one before it. */
 #include "formats/mindir/model.h"
 
-enum { MAX_DEPTH = 32 };
-
 typedef struct decoder {
     kn_file *file;
     kn_arena *arena;
@@ -133,8 +131,9 @@ static kiln_status decode_layout(const decoder *self, const char **layout, paylo
         *layout += strcspn(*layout, ",]");
         return take(self, from, value);
     }
-    if (depth == MAX_DEPTH)
-        return KN_MINDIR_DAMAGED("an attribute's tuples nest too deep");
+    if (depth == KN_MAX_ATTRIBUTE_DEPTH)
+        return KN_MINDIR_DAMAGED("an attribute's tuples nest more than %d deep",
+                                 KN_MAX_ATTRIBUTE_DEPTH);
     KN_TRY(new_value(self->arena, KN_MINDIR_TUPLE, value));
     while (!skip_prefix(layout, "]")) {
         if (!**layout)
@@ -189,8 +188,9 @@ static kiln_status decode(const decoder *self, kn_bytes message, int depth,
             (*value)->tensor->rank = 0; /* the file says [0] */
         return KILN_OK;
     }
-    if (depth == MAX_DEPTH)
-        return KN_MINDIR_DAMAGED("an attribute's tuples nest too deep");
+    if (depth == KN_MAX_ATTRIBUTE_DEPTH)
+        return KN_MINDIR_DAMAGED("an attribute's tuples nest more than %d deep",
+                                 KN_MAX_ATTRIBUTE_DEPTH);
     KN_TRY(new_value(self->arena, KN_MINDIR_TUPLE, value));
     for (field = (kn_pb_reader){message}; next_field(&field, MINDIR_ATTRIBUTE_VALUES);) {
         kn_mindir_value *item;

@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "formats/mindir/mindir.h"
 #include "formats/mindir/writing.h"
 
@@ -120,7 +121,31 @@ static void put_entry(kn_pb_writer *out, const char *key, const char *value) {
     kn_pb_end(out, mark);
 }
 
+static kiln_status require_utf8(const char *name) {
+    uint32_t code;
+    for (size_t at = 0, length; name && name[at]; at += length) {
+        length = kn_utf8_decode(name + at, &code);
+        KN_REQUIRE(length, KILN_ERROR_UNSUPPORTED,
+                   "the name '%s' is not UTF-8; rename that input, output or dimension", name);
+    }
+    return KILN_OK;
+}
+
+/* They are kept as JSON, which holds nothing else. */
+static kiln_status check_port_names(const kn_graph *graph) {
+    for (size_t i = 0; i < kn_graph_plain_inputs(graph); i++) {
+        const kn_value *input = graph->inputs.items[i];
+        KN_TRY(require_utf8(input->name));
+        for (int axis = 0; axis < input->type.rank; axis++)
+            KN_TRY(require_utf8(kn_symbols_name(&graph->symbols, input->type.dims[axis])));
+    }
+    for (size_t i = 0; i < kn_graph_plain_outputs(graph); i++)
+        KN_TRY(require_utf8(graph->outputs.items[i].name));
+    return KILN_OK;
+}
+
 static kiln_status put_user_info(kn_pb_writer *out, const kn_graph *graph) {
+    KN_TRY(check_port_names(graph));
     json_t *inputs = json_array(), *outputs = json_array();
     for (size_t i = 0; i < kn_graph_plain_inputs(graph); i++)
         kn_json_append(&inputs, input_json(graph, graph->inputs.items[i]));

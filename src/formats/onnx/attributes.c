@@ -18,10 +18,7 @@ static const struct {
 };
 
 const kn_onnx_attribute *kn_onnx_find_attribute(const kn_onnx_node *node, const char *name) {
-    for (size_t i = 0; i < node->attributes.count; i++)
-        if (strcmp(node->attributes.items[i].name, name) == 0)
-            return &node->attributes.items[i];
-    return NULL;
+    return kn_onnx_attribute_named(&node->attributes, name);
 }
 
 static kiln_status check_length(const kn_onnx_attribute *attribute, size_t count) {

@@ -43,6 +43,7 @@ typedef struct kn_onnx_node {
 /* The model's graph, a body or a local function. A function's ports have names and no types. */
 typedef struct kn_onnx_graph {
     const char *name;
+    size_t index; /* among the model's graphs */
     KN_VECTOR(kn_declared) inputs, outputs;
     KN_VECTOR(kn_onnx_tensor *) initializers;
     KN_VECTOR(kn_onnx_node *) nodes;

@@ -228,7 +228,8 @@ static kiln_status find_captures(kn_onnx_graph *body, kn_arena *arena) {
 }
 
 static kiln_status new_graph(parser *self, kn_onnx_graph **graph) {
-    *graph = kn_arena_alloc(self->arena, 1, sizeof **graph);
+    *graph = kn_arena_copy(self->arena, &(kn_onnx_graph){.index = self->model->graphs.count},
+                           sizeof **graph);
     return *graph ? KN_PUSH(self->arena, &self->model->graphs, *graph) : KILN_ERROR_MEMORY;
 }
 

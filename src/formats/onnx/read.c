@@ -114,6 +114,9 @@ static kiln_status build(kn_onnx_reader *self, kn_graph **graph) {
     KN_TRY(kn_onnx_parse(self->file, &self->arena, &self->model));
     KN_TRY(check_model(self));
     KN_TRY(kn_onnx_find_states(model, &self->arena, &states));
+    self->was_read = kn_arena_alloc(&self->arena, model->graphs.count, sizeof *self->was_read);
+    if (!self->was_read)
+        return KILN_ERROR_MEMORY;
     KN_TRY(kn_graph_create(model->graph->name, &self->graph));
     KN_TRY(add_metadata(self, &states));
     bool has_bodies = model->graphs.count > 1 + model->functions.count;

@@ -1,11 +1,9 @@
 /* The nodes of one graph, body or function: names become values, and nodes are put in order. */
+#include "formats/expansion.h"
 #include "formats/onnx/external.h"
 #include "formats/onnx/opsets.h"
 #include "formats/onnx/reader.h"
 #include "graph/control.h"
-
-/* A few functions that each call the next twice would otherwise fill the memory. */
-enum { MOST_INLINED_NODES = 1 << 18 };
 
 /* A node of the file, on its way into the graph. */
 typedef struct step {
@@ -39,13 +37,30 @@ static const char *full_name(const kn_onnx_scope *scope, const char *name) {
     return kn_arena_printf(&scope->reader->arena, "%s/%s", scope->call->name, name);
 }
 
+/* A list of numbers is decoded once, however often its function is called. */
+static kiln_status load_shared(kn_onnx_reader *reader, const char *name,
+                               const kn_onnx_tensor *source, kiln_tensor **tensor) {
+    if (source->external || source->raw.size)
+        return kn_onnx_load(reader, name, source, tensor);
+    const char *key =
+        kn_arena_printf(&reader->arena, "%p %u %zu", (const void *)source->message.data,
+                        (unsigned)source->list_tag, source->rank);
+    if (!key)
+        return KILN_ERROR_MEMORY;
+    *tensor = kn_map_get(&reader->decoded, key);
+    if (*tensor)
+        return KILN_OK;
+    KN_TRY(kn_onnx_load(reader, name, source, tensor));
+    return kn_map_put(&reader->decoded, &reader->arena, key, *tensor);
+}
+
 static kiln_status add_constant(kn_onnx_scope *scope, const char *name,
                                 const kn_onnx_tensor *source, kn_value **value) {
     kiln_tensor *tensor;
     name = full_name(scope, name);
     if (!name)
         return KILN_ERROR_MEMORY;
-    KN_TRY(kn_onnx_load(scope->reader, name, source, &tensor));
+    KN_TRY(load_shared(scope->reader, name, source, &tensor));
     return kn_graph_add_constant(scope->reader->graph, name, tensor, value);
 }
 
@@ -79,8 +94,6 @@ kiln_status kn_onnx_look_up(kn_onnx_scope *scope, const char *name, kn_value **v
  * value nor a default leaves the attribute out. */
 static kiln_status instantiate(const kn_onnx_scope *scope, kn_onnx_node *node) {
     kn_onnx_reader *reader = scope->reader;
-    KN_REQUIRE(++reader->inlined_nodes <= MOST_INLINED_NODES, KILN_ERROR_UNSUPPORTED,
-               "the local functions expand to more than %d nodes", MOST_INLINED_NODES);
     kn_onnx_attributes written = node->attributes;
     node->attributes = (kn_onnx_attributes){0};
     for (size_t i = 0; i < written.count; i++) {
@@ -99,9 +112,39 @@ static kiln_status instantiate(const kn_onnx_scope *scope, kn_onnx_node *node) {
     return node->name ? KILN_OK : KILN_ERROR_MEMORY;
 }
 
+static size_t bytes_of_names(const kn_onnx_names *names, size_t prefix) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < names->count; i++)
+        bytes += sizeof(kn_value *) + prefix + strlen(names->items[i]);
+    return bytes;
+}
+
+/* Tensors are shared, and bodies count when they are read. */
+static kiln_status count_expansion(const kn_onnx_scope *scope) {
+    const kn_onnx_graph *graph = scope->graph;
+    size_t prefix = scope->call ? strlen(scope->call->name) : 0;
+    size_t bytes = bytes_of_names(&graph->captures, 0) + prefix * graph->initializers.count +
+                   sizeof(kn_declared) * (graph->inputs.count + graph->outputs.count);
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const kn_onnx_node *node = graph->nodes.items[i];
+        bytes += prefix + strlen(node->name) + bytes_of_names(&node->inputs, 0) +
+                 bytes_of_names(&node->outputs, prefix);
+        for (size_t j = 0; j < node->attributes.count; j++) {
+            const kn_onnx_attribute *attribute = &node->attributes.items[j];
+            bytes += attribute->graph || attribute->tensor.size ? sizeof *attribute
+                                                                : attribute->message.size;
+        }
+    }
+    return kn_expansion_add(&scope->reader->expanded, graph->nodes.count, bytes);
+}
+
 static kiln_status enter(kn_onnx_scope *scope, kn_value *const *inputs, size_t count) {
     KN_REQUIRE(scope->depth <= KN_MAX_NESTING, KILN_ERROR_UNSUPPORTED,
                "branches, loops and functions nest more than %d deep", KN_MAX_NESTING);
+    bool *was_read = &scope->reader->was_read[scope->graph->index];
+    if (*was_read)
+        KN_TRY(count_expansion(scope));
+    *was_read = true;
     for (size_t i = 0; i < scope->graph->inputs.count; i++)
         KN_TRY(kn_onnx_define(scope, scope->graph->inputs.items[i].name,
                               i < count ? inputs[i] : NULL));

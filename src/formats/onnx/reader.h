@@ -13,7 +13,9 @@ typedef struct kn_onnx_reader {
     kn_graph *graph;
     kn_specializer *specializer; /* NULL for a model with no control flow and no states */
     kn_map side_files;
-    size_t inlined_nodes;
+    kn_map decoded;  /* tensors that could not be mapped, by their place in the file */
+    bool *was_read;  /* by a graph's index */
+    size_t expanded; /* see expansion.h */
 } kn_onnx_reader;
 
 /* One reading of the model's graph, a body or a function. */

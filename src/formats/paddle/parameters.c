@@ -1,4 +1,5 @@
 /* A .pdiparams file: tensors back to back, without names, in the order of their sorted names. */
+#include "base/any_case.h"
 #include "formats/paddle/program.h"
 #include "formats/wire/bytes.h"
 
@@ -73,8 +74,9 @@ static const char *weights_name(const kn_file *model, kn_arena *arena) {
     const char *name = kn_path_name(model->path), *dot = strrchr(name, '.');
     if (strcmp(name, "model") == 0 || strcmp(name, "__model__") == 0)
         return *name == '_' ? "__params__" : "params";
-    return kn_arena_printf(arena, "%.*s.pdiparams",
-                           (int)(dot ? (size_t)(dot - name) : strlen(name)), name);
+    size_t stem = dot ? (size_t)(dot - model->path) : strlen(model->path);
+    const char *path = kn_path_in_any_case(arena, model->path, stem, ".pdiparams");
+    return path ? kn_path_name(path) : NULL;
 }
 
 kiln_status kn_paddle_load_parameters(const kn_file *model, const kn_paddle_program *program,

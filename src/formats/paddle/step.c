@@ -37,7 +37,8 @@ static const kn_paddle_names *argument_names(const kn_paddle_step *s, int index)
 
 kn_paddle_list kn_paddle_tensors(kn_paddle_step *s, int index) {
     const kn_paddle_names *names = argument_names(s, index);
-    if (!names || !KN_PADDLE_CHECK(s, names->count <= KN_MOST_OUTPUTS, "a list is too long"))
+    if (!names || !KN_PADDLE_CHECK(s, names->count <= KN_MAX_OUTPUTS,
+                                   "a list has more than %d tensors", KN_MAX_OUTPUTS))
         return (kn_paddle_list){0};
     kn_value **items = kn_arena_alloc(s->arena, names->count, sizeof *items);
     if (!items) {
@@ -195,7 +196,7 @@ static const kn_paddle_names *result_names(const kn_paddle_step *s, int slot) {
 
 int kn_paddle_result_count(const kn_paddle_step *s, int slot) {
     const kn_paddle_names *names = result_names(s, slot);
-    return names ? (int)KN_MIN(names->count, KN_MOST_OUTPUTS) : 0;
+    return names ? (int)KN_MIN(names->count, KN_MAX_OUTPUTS) : 0;
 }
 
 void kn_paddle_set_result(kn_paddle_step *s, int slot, int index, kn_value *value) {
