@@ -1,7 +1,7 @@
 """The stated limits, as a user of the command meets them.
 
-Every command runs under a small KILN_MAX_MEMORY, which shows that the limit is met before the
-memory is spent.
+Most commands run under a small KILN_MAX_MEMORY, which shows that the limit is met before the memory
+is spent. test_scale has the limits on nodes and calls, and test_budget.c more on memory.
 """
 
 import io
@@ -258,14 +258,31 @@ def test_nested_branches(netkiln, tmp_path):
 
 
 def test_window_settings(netkiln, tmp_path):
-    def bench(stride, expect):
+    def export(stride, expect):
         node = helper.make_node("MaxPool", ["x"], ["y"], kernel_shape=[1], strides=[stride])
         ports = [port("x", [1, 1, 2])], [port("y", [1, 1, 1])]
         path = tiny_models.save(tmp_path / "model.onnx", [node], *ports)
         return netkiln("export", path, "-o", tmp_path / "out.onnx", env=CAP, expect=expect).stderr
 
-    bench(MIB, 0)
-    assert "outside 1 to 1048576" in bench(MIB + 1, 1)
+    export(MIB, 0)
+    assert "outside 1 to 1048576" in export(MIB + 1, 1)
+
+
+def test_outputs_of_a_node(netkiln, tmp_path):
+    def inspect(count):
+        node = helper.make_node("Split", ["x"], [f"y{i}" for i in range(count)])
+        ports = [port("x", [count])], [port("y0", [1])]
+        path = tiny_models.save(tmp_path / "model.onnx", [node], *ports)
+        return json.loads(netkiln("inspect", path, "--json", expect=None).stdout).get("problem")
+
+    assert not inspect(65536)
+    assert "65536" in inspect(65537)
+
+
+def test_threads(netkiln, tmp_path):
+    model = tiny_models.unary(tmp_path / "model.onnx", "Relu", [1])
+    result = netkiln("bench", model, "--threads=1025", expect=2)
+    assert "1024" in result.stderr
 
 
 @pytest.fixture
