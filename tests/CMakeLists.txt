@@ -22,4 +22,4 @@ endforeach()
 set_source_files_properties(unit/emulated_avx512.c PROPERTIES COMPILE_OPTIONS "-Wno-psabi")
 
 add_subdirectory(cuda)
-include(faults/faults.cmake OPTIONAL)
+include(faults/faults.cmake)
