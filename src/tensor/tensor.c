@@ -100,7 +100,8 @@ kiln_status kn_tensor_give(kn_arena *arena, kiln_tensor *tensor) {
 }
 
 void kn_tensor_evict(const kiln_tensor *tensor) {
-    if (tensor->release == kn_file_release)
+    /* A small one shares its pages with its neighbours, which would only bring them back. */
+    if (tensor->release == kn_file_release && kn_type_bytes(&tensor->type) >= 4096)
         kn_file_evict(tensor->owner, tensor->data, kn_type_bytes(&tensor->type));
 }
 

@@ -229,6 +229,7 @@ kiln_status kn_ckpt_write(const kiln_dict *weights, kn_writer *writer) {
                               KN_MIN(size - done, PIECE_SIZE)};
             KN_TRY(write_piece(name, &tensor->type, piece, writer));
         }
+        kn_tensor_evict(tensor);
     }
     return KILN_OK;
 }

@@ -49,6 +49,7 @@ static kiln_status write_arrays(const kiln_dict *weights, kn_arena *arena, kn_zi
             return KILN_ERROR_MEMORY;
         KN_TRY(kn_zip_add(zip, entry, (kn_bytes){header.data, header.size},
                           (kn_bytes){tensor->data, kn_type_bytes(&tensor->type)}));
+        kn_tensor_evict(tensor);
     }
     return kn_zip_finish(zip);
 }

@@ -107,6 +107,7 @@ kiln_status kn_pdparams_write(const kiln_dict *weights, kn_writer *writer) {
                    kiln_dtype_name(dtype));
         put_text(writer, name);
         put_array(writer, tensor);
+        kn_tensor_evict(tensor);
         put(writer, KN_PICKLE_SETITEM);
     }
     put(writer, KN_PICKLE_STOP);

@@ -215,8 +215,10 @@ kiln_status kn_safetensors_write(const kiln_dict *weights, kn_writer *writer) {
     for (size_t width = WIDEST; width; width /= 2) {
         for (size_t i = 0; i < kiln_dict_count(weights); i++) {
             const kiln_tensor *tensor = kiln_dict_tensor(weights, i);
-            if (kiln_dtype_size(tensor->type.dtype) == width)
-                kn_writer_write(writer, tensor->data, kn_type_bytes(&tensor->type));
+            if (kiln_dtype_size(tensor->type.dtype) != width)
+                continue;
+            kn_writer_write(writer, tensor->data, kn_type_bytes(&tensor->type));
+            kn_tensor_evict(tensor);
         }
     }
     return KILN_OK;
