@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unwind.h>
 #include <zlib.h>
 
 #include "base/testing.h"
@@ -37,10 +38,28 @@ static bool add_site(void *address) {
     return is_new;
 }
 
+typedef struct frame_list {
+    void **frames;
+    int count;
+} frame_list;
+
+static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *argument) {
+    frame_list *list = argument;
+    list->frames[list->count++] = (void *)_Unwind_GetIP(context);
+    return list->count < MOST_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+/* backtrace() would load a library, and LeakSanitizer blames this program's malloc for that. */
+static int read_stack(void *frames[MOST_FRAMES]) {
+    frame_list list = {frames, 0};
+    _Unwind_Backtrace(add_frame, &list);
+    return list.count;
+}
+
 static bool has_new_site(void) {
     void *stack[MOST_FRAMES];
     bool is_new = false;
-    for (int i = 0, depth = backtrace(stack, MOST_FRAMES); i < depth; i++)
+    for (int i = 0, depth = read_stack(stack); i < depth; i++)
         is_new |= add_site(stack[i]);
     return is_new;
 }
@@ -59,7 +78,7 @@ static bool grants(size_t size) {
     }
     if (index == doomed) {
         phase = IDLE;
-        doomed_depth = backtrace(doomed_stack, MOST_FRAMES);
+        doomed_depth = read_stack(doomed_stack);
         phase = FAILING;
     }
     return index < doomed || (index > doomed && !stays_scarce);

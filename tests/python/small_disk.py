@@ -8,10 +8,12 @@ UNSHARE = ["unshare", "--user", "--map-root-user", "--mount"]
 
 
 def after_mounting(netkiln, script, *arguments):
-    """A command line for `script`, which gets netkiln as $0. Skips unless $1 can be mounted over."""
+    """A command line for `script`, with netkiln as $0. Skips unless $1 can be mounted over."""
     probe = [*UNSHARE, "sh", "-c", 'mount -t tmpfs none "$1" && "$0" --version']
     try:
-        status = subprocess.run([*probe, netkiln.path, arguments[0]], capture_output=True).returncode
+        status = subprocess.run(
+            [*probe, netkiln.path, arguments[0]], capture_output=True
+        ).returncode
     except FileNotFoundError:
         status = 1
     if status != 0:

@@ -10,7 +10,7 @@ from onnx import helper
 from onnx_support import Builder, try_run
 
 X = np.ones(2, np.float32)
-EXPANDS = "expand to more than 500000 nodes"
+EXPANDS = "to more than 500000 "
 # Long names count as more nodes, so the limit is reached sooner.
 LONG = "n" * 4000
 

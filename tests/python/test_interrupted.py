@@ -117,7 +117,10 @@ def test_without_proc_the_command_removes_its_named_temporary(netkiln, endless, 
 
 @pytest.mark.parametrize(
     ("name", "env"),
-    [(f"a.{kind}", {}) for kind in "onnx mindir air safetensors ckpt pdparams npz".split()]
+    [
+        (f"a.{kind}", {})
+        for kind in ("onnx", "mindir", "air", "safetensors", "ckpt", "pdparams", "npz")
+    ]
     + [("a.onnx", SPLIT), ("a.mindir", SPLIT)],
 )
 def test_a_full_disk_leaves_the_old_model(netkiln, dense, out, name, env):

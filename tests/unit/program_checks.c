@@ -7,8 +7,7 @@ void release_all(kiln_tensor *const *list) {
         kiln_tensor_release(*list++);
 }
 
-void check_way(const program *source, way how, const run *runs, size_t count,
-                      kiln_dict *seen) {
+void check_way(const program *source, way how, const run *runs, size_t count, kiln_dict *seen) {
     runner self;
     assert_ok(open_runner(source, how, &self));
     for (size_t i = 0; i < count; i++) {
@@ -44,7 +43,7 @@ void check_runs(const program *source, const run *runs, size_t count) {
 }
 
 void check_refused(const program *source, way first, const run *given, kiln_status expected,
-                          const char *text) {
+                   const char *text) {
     for (way how = first; how < WAYS; how++) {
         runner self;
         kiln_dict *outputs;

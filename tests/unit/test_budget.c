@@ -108,8 +108,9 @@ static void the_machine_bounds_one_request_and_many(void **state) {
 static void json_is_counted_before_it_is_parsed(void **state) {
     (void)state;
     char text[30001] = "[";
-    for (size_t at = 1; at + 3 <= sizeof text; at += 3)
-        memcpy(text + at, at + 3 < sizeof text ? "{}," : "{}]", 3);
+    for (size_t at = 1; at < sizeof text; at++)
+        text[at] = "{},"[(at - 1) % 3];
+    text[sizeof text - 1] = ']';
     kn_arena arena = {0};
     json_t *root;
     kn_budget_set_cap("1M");
