@@ -26,7 +26,8 @@ void kn_cpu_supported_kernels(const kn_kernels *sets[KN_MAX_KERNEL_SETS + 1]) {
 #if defined(__x86_64__)
     /* These also check that the operating system saves the wide registers. */
     __builtin_cpu_init();
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c()) {
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+        __builtin_cpu_supports("bmi") && has_f16c()) {
         if (__builtin_cpu_supports("avx512f"))
             *sets++ = &kn_kernels_avx512;
         *sets++ = &kn_kernels_avx2;
@@ -47,6 +48,14 @@ static int isa_level(const char *name) {
     return strcmp(name, "generic") == 0 ? 0 : -1;
 }
 
+static int64_t level1_cache_size(void) {
+    long size = 0;
+#ifdef _SC_LEVEL1_DCACHE_SIZE
+    size = sysconf(_SC_LEVEL1_DCACHE_SIZE);
+#endif
+    return KN_MAX(size, 32 << 10);
+}
+
 static int64_t level2_cache_size(void) {
     long size = 0;
 #ifdef _SC_LEVEL2_CACHE_SIZE
@@ -65,6 +74,7 @@ kiln_status kn_cpu_open(const kn_kernels *kernels, const kiln_plan_options *opti
     cpu->may_reorder = options->mode == KILN_MODE_FAST;
     cpu->expected_runs = options->expected_runs;
     cpu->weights.shares_chunks = options->mode != KILN_MODE_EAGER;
+    cpu->first_cache_size = level1_cache_size();
     cpu->cache_size = level2_cache_size();
     return KILN_OK;
 }

@@ -177,17 +177,11 @@ static void run_tiles(walk *at, const kn_row_tiles *tiles, kn_range range, kn_ra
     }
 }
 
-void kn_direct_panels(const kn_direct_layer *layer, const float *input, int64_t pixel,
-                      int64_t count, int64_t panel, const kn_sink *sink, const float **table) {
-    walk at = start_walk(layer, input, pixel, table);
-    kn_row_tiles tiles = kn_cut_rows(layer->shape, count);
-    run_tiles(&at, &tiles, (kn_range){0, tiles.count}, (kn_range){panel, layer->panel_count}, *sink,
-              0);
-}
-
 void kn_direct_pixels(const kn_direct_layer *layer, const float *input, int64_t pixel,
                       int64_t count, const kn_sink *sink, const float **table) {
-    kn_direct_panels(layer, input, pixel, count, 0, sink, table);
+    walk at = start_walk(layer, input, pixel, table);
+    kn_row_tiles tiles = kn_cut_rows(layer->shape, count);
+    run_tiles(&at, &tiles, (kn_range){0, tiles.count}, (kn_range){0, layer->panel_count}, *sink, 0);
 }
 
 static bool is_identity(const kn_window_axis *axis) {
@@ -212,14 +206,28 @@ static kn_summing summing_of(const kn_filter *filter) {
     return (kn_summing){terms > KN_SHORT_SUM, has_stretches ? KN_USUAL_STRETCH : 0};
 }
 
+/* Sets the layer's shape of tile, and returns the form of weights that it takes. */
+static kn_packed_form choose_panels(const kn_cpu *cpu, kn_direct_layer *layer) {
+    const kn_conv *conv = &layer->conv;
+    const kn_filter *filter = &conv->filter;
+    if (conv->keeps_halves) {
+        layer->shape = &cpu->kernels->half_tile;
+        return kn_half_panel_form(filter, layer->shape->width);
+    }
+    bool may_pair = kn_is_pointwise(conv) && filter->inputs % 2 == 0 &&
+                    filter->inputs / 2 <= KN_USUAL_STRETCH && !kn_may_skip_zeros(cpu, conv);
+    layer->shape = may_pair ? kn_choose_paired_shape(cpu->kernels, layer->group_outputs) : NULL;
+    if (layer->shape)
+        return kn_paired_panel_form(filter, layer->shape->width);
+    layer->shape = kn_choose_tile_shape(cpu->kernels, layer->group_outputs);
+    return kn_panel_form(filter, layer->shape->width);
+}
+
 kiln_status kn_prepare_direct(kn_lowering *lowering, const kn_conv *conv, kn_direct_layer *layer) {
     const kn_filter *filter = &conv->filter;
     const kn_kernels *kernels = lowering->cpu->kernels;
     *layer = (kn_direct_layer){*conv, kernels, .group_outputs = filter->outputs / filter->groups};
-    layer->shape = conv->keeps_halves ? &kernels->half_tile
-                                      : kn_choose_tile_shape(kernels, layer->group_outputs);
-    kn_packed_form form =
-        (conv->keeps_halves ? kn_half_panel_form : kn_panel_form)(filter, layer->shape->width);
+    kn_packed_form form = choose_panels(lowering->cpu, layer);
     layer->panel_floats = form.floats / form.tasks;
     layer->panels_per_group = kn_ceil_div(layer->group_outputs, layer->shape->width);
     layer->panel_count = layer->panels_per_group * filter->groups;

@@ -32,8 +32,5 @@ static inline int64_t kn_direct_table_size(const kn_direct_layer *layer) {
 /* All channels of `count` output pixels from `pixel` on. `sink` is at that pixel. */
 void kn_direct_pixels(const kn_direct_layer *layer, const float *input, int64_t pixel,
                       int64_t count, const kn_sink *sink, const float **table);
-/* The same for the channels from those of `panel` on. `sink` is still at channel 0. */
-void kn_direct_panels(const kn_direct_layer *layer, const float *input, int64_t pixel,
-                      int64_t count, int64_t panel, const kn_sink *sink, const float **table);
 
 #endif

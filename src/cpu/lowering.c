@@ -91,7 +91,9 @@ int64_t kn_task_count(const kn_lowering *lowering, int64_t units, double cycles)
     int threads = kn_pool_threads(lowering->pool);
     double wanted =
         KN_MIN(threads == 1 ? 1 : 16.0 * threads, (double)units * cycles / shortest_task);
-    return KN_MAX(KN_MIN((int64_t)wanted, units), 1);
+    int64_t tasks = KN_MAX(KN_MIN((int64_t)wanted, units), 1);
+    /* Equal shares leave each thread the same part of every layer, which is then in its cache. */
+    return tasks > threads && tasks < units ? tasks - tasks % threads : tasks;
 }
 
 kiln_status kn_add_step(kn_lowering *lowering, kn_step step, const kn_place *places,

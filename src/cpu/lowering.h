@@ -19,7 +19,8 @@ typedef struct kn_cpu {
     const kn_kernels *kernels;
     bool may_reorder;      /* whether arithmetic may differ from that of one operator at a time */
     int64_t expected_runs; /* 0 for many */
-    int64_t cache_size;    /* bytes of a core's second-level cache */
+    int64_t first_cache_size; /* bytes of a core's first-level cache for data */
+    int64_t cache_size;       /* bytes of a core's second-level cache */
     kn_weight_store weights;
 } kn_cpu;
 

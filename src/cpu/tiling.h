@@ -9,6 +9,9 @@
  * batch or image size finds the weights packed already. */
 const kn_tile_shape *kn_choose_tile_shape(const kn_kernels *kernels, int64_t columns);
 
+/* The paired shape that beats that one, or NULL. */
+const kn_tile_shape *kn_choose_paired_shape(const kn_kernels *kernels, int64_t columns);
+
 /* Rows shared out evenly: 49 rows in tiles of at most 6 are four tiles of 6 and five of 5, where a
  * last tile of one row would leave the multipliers waiting. */
 typedef struct kn_row_tiles {
@@ -31,11 +34,12 @@ static inline int kn_tile_rows(const kn_row_tiles *tiles, int64_t tile) {
 }
 
 /* The `prefetch_step` with which so many tiles, each running over the same panels, fetch as many
- * bytes as those panels hold; or as many of them as two prefetches for each period can. */
+ * bytes as those panels hold; or as many of them as the kernel can. */
 static inline uintptr_t kn_prefetch_step(const kn_tile_shape *shape, int64_t tiles) {
+    const int64_t line = 64, most = kn_most_prefetches(shape->width);
     int64_t bytes_per_period = (int64_t)sizeof(float) * KN_PREFETCH_PERIOD * shape->width;
     int64_t step = kn_ceil_div(bytes_per_period, tiles);
-    return (uintptr_t)KN_MIN(step, 128);
+    return (uintptr_t)(step <= line ? step : KN_MIN(kn_round_up(step, most), most * line));
 }
 
 #endif

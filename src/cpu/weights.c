@@ -168,7 +168,8 @@ void kn_pack_rows(const kn_packing *packing, kn_range outputs, kn_range places, 
     }
 }
 
-static void pack_any_panel(const kn_packing *packing, int64_t index, bool as_half) {
+static void pack_any_panel(const kn_packing *packing, int64_t index, bool as_half, float *panel,
+                           float *body) {
     const kn_filter *filter = packing->filter;
     int64_t width = packing->width, depth = filter->inputs * filter->taps;
     int64_t group_size = filter->outputs / filter->groups, panels = kn_ceil_div(group_size, width);
@@ -176,10 +177,7 @@ static void pack_any_panel(const kn_packing *packing, int64_t index, bool as_hal
     int64_t count = KN_MIN(width, group_size - index % panels * width);
     kn_range outputs = {first, first + count};
 
-    float *panel =
-        packing->packed + index * (as_half ? kn_half_panel_floats : kn_panel_floats)(depth, width);
-    float *body = panel + width;
-    memset(panel, 0, (size_t)width * sizeof(float));
+    memset(panel, 0, (size_t)(body - panel) * sizeof(float));
     memcpy(panel, packing->biases + first, (size_t)count * sizeof(float));
     if (filter->transposed || filter->weights->type.dtype == KILN_FLOAT16 || count < width) {
         int64_t size = as_half ? sizeof(kn_half) : sizeof(float);
@@ -199,14 +197,42 @@ static void pack_any_panel(const kn_packing *packing, int64_t index, bool as_hal
     apply_scales(packing, outputs, body, depth);
 }
 
+static int64_t depth_of(const kn_packing *packing) {
+    return packing->filter->inputs * packing->filter->taps;
+}
+
 static void pack_panel(const void *context, int64_t index, int thread) {
     (void)thread;
-    pack_any_panel(context, index, false);
+    const kn_packing *packing = context;
+    float *panel = packing->packed + index * kn_panel_floats(depth_of(packing), packing->width);
+    pack_any_panel(packing, index, false, panel, panel + packing->width);
 }
 
 static void pack_half_panel(const void *context, int64_t index, int thread) {
     (void)thread;
-    pack_any_panel(context, index, true);
+    const kn_packing *packing = context;
+    float *panel =
+        packing->packed + index * kn_half_panel_floats(depth_of(packing), packing->width);
+    pack_any_panel(packing, index, true, panel, panel + packing->width);
+}
+
+static void pack_paired_panel(const void *context, int64_t index, int thread) {
+    (void)thread;
+    const kn_packing *packing = context;
+    const int64_t width = packing->width, floats = kn_panel_floats(depth_of(packing) + 1, width);
+    float *panel = packing->packed + index * floats, two_rows[KN_CHANNEL_SLACK];
+    pack_any_panel(packing, index, false, panel, panel + 2 * width);
+    for (float *pairs = panel + 2 * width; pairs < panel + floats; pairs += 2 * width) {
+        memcpy(two_rows, pairs, (size_t)(2 * width) * sizeof(float));
+        for (int64_t i = 0; i < 2 * width; i++)
+            pairs[i] = two_rows[i % 2 * width + i / 2];
+    }
+}
+
+kn_packed_form kn_paired_panel_form(const kn_filter *filter, int64_t width) {
+    int64_t panels = kn_panel_form(filter, width).tasks;
+    int64_t floats = panels * kn_panel_floats(filter->inputs + 1, width);
+    return (kn_packed_form){"paired panels", width, floats, panels, pack_paired_panel};
 }
 
 kn_packed_form kn_half_panel_form(const kn_filter *filter, int64_t width) {

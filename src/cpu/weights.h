@@ -56,6 +56,10 @@ kn_packed_form kn_panel_form(const kn_filter *filter, int64_t width);
 /* The same with float16 weights after the biases, for a filter that has no factors to fold in. */
 kn_packed_form kn_half_panel_form(const kn_filter *filter, int64_t width);
 
+/* For an even number of inputs and one tap. The biases take up two rows, and then each column has
+ * the weights of two inputs side by side. */
+kn_packed_form kn_paired_panel_form(const kn_filter *filter, int64_t width);
+
 #define KN_SLICE_DEPTH 64
 
 /* Some outputs' weights at up to KN_SLICE_DEPTH places, which count the taps of one input after

@@ -250,8 +250,7 @@ static bool cut_into_batches(const kn_lowering *lowering, winograd_step *self) {
     self->batches = kn_ceil_div(row_tiles, kn_ceil_div(KN_MAX(tall_enough, fitting), rows));
 
     /* Weights that are small enough to come from the last cache level take fewer rows to hide. */
-    bool is_large = band_offset(self, self->bands) > 8 * cache_floats;
-    int64_t least_own = is_large ? 48 : 24;
+    int64_t least_own = KN_MIN(KN_MAX(3 * band_offset(self, self->bands) / cache_floats, 12), 48);
     bool shared = threads > 1 && self->bands > 1 && self->tiles < least_own * threads;
     if (!shared && threads > 1)
         self->batches = KN_MIN(kn_round_up(self->batches, threads), row_tiles);

@@ -1,5 +1,6 @@
 /* Choosing between the forms of Winograd's algorithm and the direct one, by estimated cycles. */
 #include "cpu/conv.h"
+#include "cpu/sparse.h"
 
 /* Cycles for products of so many rows with so many weights. Fetching overlaps with arithmetic, but
  * not perfectly. */
@@ -33,7 +34,11 @@ const kn_winograd_form *kn_choose_winograd(const kn_cpu *cpu, const kn_conv *con
     double output_vectors = (double)kn_ceil_div(filter->outputs, kernels->lanes);
     double pixels = (double)(conv->batch * conv->height.output * conv->width.output);
     double pooling = conv->pools ? cycles_per_pooled_vector * pixels * output_vectors : 0;
-    double least = product_cycles(kernels, pixels, (double)filter->taps * pairs) + pooling;
+    /* A ReLU is taken to leave half of its values, and skipping the others is not free. */
+    double direct_share =
+        kn_may_skip_zeros(cpu, conv) ? KN_MIN(0.5 / kernels->sparse_density, 1) : 1;
+    double least =
+        product_cycles(kernels, pixels * direct_share, (double)filter->taps * pairs) + pooling;
     const kn_winograd_form *best = NULL;
     for (const kn_winograd_form *form = kernels->winograd;
          form < kernels->winograd + KN_WINOGRAD_FORMS; form++) {

@@ -60,6 +60,16 @@ static lanes _mm512_permutexvar_ps(__m512i indices, lanes a) {
     RETURN_LANES(a[indices[i] & 15]);
 }
 
+static lanes _mm512_permutex2var_ps(lanes a, __m512i indices, lanes b) {
+    RETURN_LANES(indices[i] & 16 ? b[indices[i] & 15] : a[indices[i] & 15]);
+}
+
+typedef double wide_lanes __attribute__((vector_size(64)));
+
+static wide_lanes _mm512_set1_pd(double value) {
+    return (wide_lanes){value, value, value, value, value, value, value, value};
+}
+
 static __mmask16 _mm512_cmp_ps_mask(lanes a, lanes b, int predicate) {
     unsigned mask = 0;
     for (int i = 0; i < 16; i++)

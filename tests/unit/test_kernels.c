@@ -93,7 +93,7 @@ static void a_large_bias_does_not_swallow_the_terms(void **state) {
         int64_t rows = variant & 1 ? 30 : 1, depth = 512, terms = depth / 4;
         kn_value *x = add_input(&s, FLOATS(rows, depth));
         for (int64_t i = 0; i < rows * depth; i++)
-            ((float *)s.inputs[0]->data)[i] = i % 4 == 0;
+            ((float *)s.inputs[0]->data)[i] = i % 4 == 0 ? 1.0f : 0.0f;
         x = variant & 2 ? APPLY(&s, relu, NULL, x) : x;
         kn_attrs attrs = {.gemm = {1, 1}};
         add_output(&s, APPLY(&s, gemm, &attrs, x, add_noise(&s, FLOATS(depth, 512), 0, 1.0f / 32),
@@ -125,6 +125,22 @@ static void depthwise_convolutions(void **state) {
         sketch s = sketch_begin(seed);
         int64_t channels = pick_channels(&s);
         add_any_conv(&s, add_image(&s, channels, 24), channels, channels);
+        check_sketch(&s, "depthwise");
+    }
+}
+
+/* The commonest filter has kernels that take several rows at once. */
+static void depthwise_three_by_three(void **state) {
+    (void)state;
+    for (uint64_t seed = 0; seed < 100; seed++) {
+        sketch s = sketch_begin(seed);
+        int64_t channels = pick_channels(&s), stride = pick(&s, 1, 2);
+        kn_window_attrs window = {.strides = {2, {stride, stride}}, .pads = {4}, .group = channels};
+        for (int side = 0; side < 4; side++)
+            window.pads.at[side] = PICK(&s, 0, 1, 1, 1, 3);
+        kn_value *x =
+            add_input(&s, FLOATS(pick(&s, 1, 2), channels, pick(&s, 3, 20), pick(&s, 3, 45)));
+        finish_layer(&s, add_conv(&s, x, channels, 3, 3, window));
         check_sketch(&s, "depthwise");
     }
 }
@@ -214,7 +230,7 @@ static void convolutions_that_skip_zeros(void **state) {
     for (uint64_t seed = 0; seed < 24; seed++) {
         sketch s = sketch_begin(seed);
         bool is_pointwise = seed % 3;
-        int64_t inputs = PICK(&s, 64, 65, 77, 128, 150), side = seed % 8 == 1 ? 14 : 9;
+        int64_t inputs = PICK(&s, 64, 66, 78, 128, 150), side = seed % 8 == 1 ? 14 : 9;
         int64_t batch = pick(&s, 1, 2), kernel = is_pointwise ? 1 : PICK(&s, 1, 2, 3);
         kn_value *x = add_rectified(&s, FLOATS(batch, inputs, side, side + 1),
                                     PICK(&s, 0, 5, 30, 30, 30, 50, 100));
@@ -225,10 +241,25 @@ static void convolutions_that_skip_zeros(void **state) {
                                   is_pointwise ? (kn_window_attrs){0} : window));
         check_sketch(&s, is_pointwise ? "matrix product, skips zeros" : "direct, skips zeros");
     }
-    for (int64_t outputs = 48; outputs <= 160; outputs += 16) { /* wide bands of narrower vectors */
+    for (int64_t outputs = 13; outputs <= 340; outputs += 11) { /* each band, whole or not */
         sketch s = sketch_begin((uint64_t)outputs);
-        kn_value *x = add_rectified(&s, FLOATS(1, 70, 5, 6), 30);
+        kn_value *x = add_rectified(&s, FLOATS(1, outputs % 5 ? 70 : 71, 5, 6), 30);
         finish_layer(&s, add_conv(&s, x, outputs, 1, 1, (kn_window_attrs){0}));
+        check_sketch(&s, "matrix product");
+    }
+}
+
+/* Panels of 16 and 24 columns, whole or not, which the widest vectors take two inputs at a time. */
+static void narrow_pointwise_layers(void **state) {
+    (void)state;
+    for (uint64_t seed = 0; seed < 60; seed++) {
+        sketch s = sketch_begin(seed);
+        s.weights = seed % 7 ? KILN_FLOAT32 : KILN_FLOAT16;
+        int64_t groups = seed % 5 ? 1 : 2, inputs = PICK(&s, 2, 6, 32, 33, 144, 512);
+        int64_t outputs = PICK(&s, 3, 15, 16, 17, 23, 24, 65, 72, 80, 120);
+        kn_value *x = add_input(&s, FLOATS(1, groups * inputs, pick(&s, 1, 3), pick(&s, 1, 9)));
+        finish_layer(&s,
+                     add_conv(&s, x, groups * outputs, 1, 1, (kn_window_attrs){.group = groups}));
         check_sketch(&s, "matrix product");
     }
 }
@@ -378,7 +409,7 @@ static void layers_fused_over_strips(void **state) {
     (void)state;
     for (uint64_t seed = 0; seed < 80; seed++) {
         sketch s = sketch_begin(seed);
-        s.cache_size = 10 << 10;
+        s.cache_size = seed % 3 ? 10 << 10 : 44 << 10; /* strips of one row, and of several */
         bool expands = seed % 4;
         int64_t wide = PICK(&s, 20, 24, 28), narrow = expands ? pick(&s, 2, 4) : wide;
         int64_t batch = pick(&s, 1, 2), height = pick(&s, 31, 36);
@@ -548,10 +579,12 @@ int main(void) {
         cmocka_unit_test(a_large_bias_does_not_swallow_the_terms),
         cmocka_unit_test(grouped_convolutions),
         cmocka_unit_test(depthwise_convolutions),
+        cmocka_unit_test(depthwise_three_by_three),
         cmocka_unit_test(narrow_groups),
         cmocka_unit_test(winograd_convolutions),
         cmocka_unit_test(winograd_with_a_pool),
         cmocka_unit_test(convolutions_that_skip_zeros),
+        cmocka_unit_test(narrow_pointwise_layers),
         cmocka_unit_test(strips_that_skip_zeros),
         cmocka_unit_test(only_fast_skips_the_weights_of_zeros),
         cmocka_unit_test(dense_layers_that_skip_zeros),

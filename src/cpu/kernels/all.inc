@@ -16,20 +16,22 @@
 #include "cpu/kernels/sparse.inc"
 #include "cpu/kernels/winograd.inc"
 
+#include "cpu/kernels/paired.inc"
+
 const kn_kernels KERNELS = {
     .isa = ISA_NAME,
     .lanes = LANES,
     .tiles = {TILE_SHAPE(1), TILE_SHAPE(2), TILE_SHAPE(3), TILE_SHAPE(4)},
+    .paired_tiles = {PAIRED_SHAPE(2), PAIRED_SHAPE(3)},
     .half_tile = HALF_TILE_SHAPE,
-    .sparse_depth = SPARSE_DEPTH,
     .sparse_density = SPARSE_DENSITY,
     .mark_nonzeros = mark_nonzeros,
-    .sparse_product = sparse_product,
     .sum_rows = sum_rows,
     .depthwise_1 = depthwise_1_stride_1,
     .depthwise_3 = {depthwise_3_stride_1, depthwise_3_stride_2},
     .depthwise_5 = {depthwise_5_stride_1, depthwise_5_stride_2},
     .depthwise_7 = depthwise_7_stride_1,
+    .rolling_3x3 = ROLLING_KERNELS,
     .grouped_3 = {GROUPED_KERNELS(4), GROUPED_KERNELS(8), GROUPED_KERNELS(16)},
     .winograd = {FOR_EACH_WINOGRAD_FORM(WINOGRAD_FORM)},
     .map = map,

@@ -7,6 +7,7 @@
 #define KERNELS kn_kernels_avx2
 #define ISA_NAME "avx2"
 #define LANES 8
+#define REGISTERS 16
 #define TILE_ROWS_1 8
 #define TILE_ROWS_2 6
 #define TILE_ROWS_3 4
@@ -16,7 +17,6 @@
 #define TILE_EFFICIENCY_3 0.95f
 #define TILE_EFFICIENCY_4 0
 #define MAIN_VECTORS 2
-#define SPARSE_DEPTH 64
 #define SPARSE_DENSITY 0.62f
 
 typedef float vec __attribute__((vector_size(32)));

@@ -10,6 +10,7 @@
 
 #define ISA_NAME "avx512"
 #define LANES 16
+#define REGISTERS 32
 #define TILE_ROWS_1 8
 #define TILE_ROWS_2 8
 #define TILE_ROWS_3 8
@@ -19,10 +20,10 @@
 #define TILE_EFFICIENCY_3 0.99f
 #define TILE_EFFICIENCY_4 1
 #define MAIN_VECTORS 4
-#define SPARSE_DEPTH 32
-#define SPARSE_DENSITY 0.45f
+#define SPARSE_DENSITY 0.62f
 
 typedef float vec __attribute__((vector_size(64)));
+typedef int32_t indices __attribute__((vector_size(64)));
 
 INLINE vec vec_splat(float value) {
     return _mm512_set1_ps(value);
@@ -73,9 +74,20 @@ INLINE vec vec_select_negative(vec x, vec a, vec b) {
 }
 
 INLINE vec vec_spread(vec x, int group, int member) {
-    typedef int32_t indices __attribute__((vector_size(64)));
     indices own = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     return _mm512_permutexvar_ps((__m512i)((own & -group) + member), x);
+}
+
+INLINE vec vec_splat_pair(const float *source) {
+    double pair;
+    __builtin_memcpy(&pair, source, sizeof pair);
+    return (vec)_mm512_set1_pd(pair);
+}
+
+INLINE vec vec_add_pairs(vec a, vec b) {
+    indices even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    return (vec)_mm512_permutex2var_ps(a, (__m512i)even, b) +
+           (vec)_mm512_permutex2var_ps(a, (__m512i)(even + 1), b);
 }
 
 INLINE unsigned vec_nonzero_lanes(vec x) {

@@ -8,6 +8,7 @@
 #define KERNELS kn_kernels_generic
 #define ISA_NAME "generic"
 #define LANES 4
+#define REGISTERS 16
 #define TILE_ROWS_1 8
 #define TILE_ROWS_2 5
 #define TILE_ROWS_3 0
@@ -17,7 +18,6 @@
 #define TILE_EFFICIENCY_3 0
 #define TILE_EFFICIENCY_4 0
 #define MAIN_VECTORS 2
-#define SPARSE_DEPTH 64
 #define SPARSE_DENSITY 0.5f
 
 typedef float vec __attribute__((vector_size(16)));

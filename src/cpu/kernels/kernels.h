@@ -100,16 +100,49 @@ typedef struct kn_product {
     int64_t columns;      /* the last panel may have fewer than its width */
     kn_sink sink;
     /* While it computes, the kernel prefetches from this address on, moving
-     * `prefetch_step` bytes for every KN_PREFETCH_PERIOD elements of a row in each panel. Any
-     * address is safe. */
+     * `prefetch_step` bytes for every KN_PREFETCH_PERIOD elements of a row in each panel: up to 64,
+     * or a multiple of kn_most_prefetches. Any address is safe. */
     uintptr_t prefetch, prefetch_step;
 } kn_product;
 
 #define KN_PREFETCH_PERIOD 4
+
+/* The most cache lines that a tile of this width prefetches in a period: about half of those that
+ * it reads. */
+static inline int kn_most_prefetches(int width) {
+    return width > 32 ? 8 : width > 16 ? 4 : 2;
+}
+
 /* A tile of one row works on this many panels at once. */
 #define KN_ROW_PANELS 4
 
 typedef void kn_product_kernel(const kn_product *product);
+
+/* A band of a sparse product is so many vectors wide. */
+#define KN_FEWEST_SPARSE_VECTORS 4
+#define KN_BEST_SPARSE_VECTORS 8
+#define KN_MOST_SPARSE_VECTORS 12
+#define KN_MAX_SPARSE_DEPTH 64
+
+/* One slice of each of some rows, times a band of panels. A band of under KN_BEST_SPARSE_VECTORS
+ * takes the elements in pairs, so its slices must have an even length. */
+typedef struct kn_sparse_product {
+    const float *const *inputs; /* [rows] */
+    int64_t offset;             /* added to each of those */
+    int64_t rows, depth;
+    uint64_t *masks;      /* for each row, which of its elements are not zero */
+    bool has_masks;       /* otherwise the kernel fills them in */
+    const float *weights; /* the slice's, in the first panel */
+    int64_t panel_floats;
+    int64_t columns;           /* from the band's first on; they may end within its last panel */
+    float *sums;               /* [rows][the band's width], from one slice to the next */
+    const float *biases;       /* those of the first panel */
+    const kn_sink *sink;       /* for the last slice; otherwise NULL */
+    const float *next_weights; /* to prefetch */
+    bool is_first;
+} kn_sparse_product;
+
+typedef void kn_sparse_kernel(const kn_sparse_product *job);
 
 /* The product kernels for one width of panel. */
 typedef struct kn_tile_shape {
@@ -117,26 +150,9 @@ typedef struct kn_tile_shape {
     int rows;         /* the most in a tile; 0 if the instruction set lacks this shape */
     float efficiency; /* the rough share of peak speed, for choosing between shapes */
     kn_product_kernel *kernels[KN_MAX_TILE_ROWS]; /* by rows - 1 */
+    /* By panels - 1, for panels of two vectors or more. */
+    kn_sparse_kernel *sparse[KN_MOST_SPARSE_VECTORS / 2];
 } kn_tile_shape;
-
-#define KN_SPARSE_VECTORS 8
-#define KN_WIDE_SPARSE_VECTORS 12
-#define KN_MAX_SPARSE_DEPTH 64
-
-/* One slice of each of some rows, times the panels of the main width that hold KN_SPARSE_VECTORS
- * vectors of columns, or KN_WIDE_SPARSE_VECTORS. */
-typedef struct kn_sparse_product {
-    const float *values;   /* [rows][sparse_depth] */
-    const uint64_t *masks; /* for each row, which of its values count */
-    int64_t rows;
-    const float *weights; /* the slice's, in the first panel */
-    int64_t panel_floats;
-    float *sums;               /* [rows][columns], from one slice to the next */
-    const float *biases;       /* those of the first panel */
-    const kn_sink *sink;       /* for the last slice; otherwise NULL */
-    const float *next_weights; /* to prefetch */
-    bool is_first, is_wide;
-} kn_sparse_product;
 
 #define KN_SUMMED_ROWS 4     /* at once */
 #define KN_SUMMED_COLUMNS 32 /* a row's length is a multiple of this */
@@ -165,6 +181,9 @@ typedef struct kn_depthwise {
     int pixels;
     const float *weights; /* for each vector of channels: the biases, then by tap and input */
     kn_sink sink;
+    /* A rolling kernel does so many output rows, which lie so many of the sink's pixels apart.
+     * `inputs` then has each of their input rows once. */
+    int64_t rows, row_pixels;
 } kn_depthwise;
 
 typedef void kn_depthwise_kernel(const kn_depthwise *job);
@@ -299,18 +318,20 @@ typedef struct kn_kernels {
     const char *isa;
     int lanes; /* floats in a vector */
     kn_tile_shape tiles[KN_MAX_TILE_VECTORS];
-    kn_tile_shape
-        half_tile;        /* the main one, for panels whose weights after the biases are float16 */
-    int sparse_depth;     /* elements in a slice, whose weights fill half of a first-level cache */
-    float sparse_density; /* with a larger share of nonzero elements, the dense product wins */
-    /* Copies one of `rows` rows into its place in each slice, and counts its nonzero elements. */
-    int64_t (*mark_nonzeros)(const float *source, int64_t count, float *values, uint64_t *masks,
-                             int64_t rows);
-    void (*sparse_product)(const kn_sparse_product *job);
+    /* For one segment of an even depth, and the panels of kn_paired_panel_form. They take the bias
+     * last, have no stretches and prefetch nothing. */
+    kn_tile_shape paired_tiles[2];
+    kn_tile_shape half_tile; /* the main one, for panels with float16 weights after the biases */
+    /* With a larger share of nonzero elements, the dense product beats the best sparse band. */
+    float sparse_density;
+    /* A bit for each of up to KN_MAX_SPARSE_DEPTH elements that is not zero. */
+    uint64_t (*mark_nonzeros)(const float *source, int64_t count);
     void (*sum_rows)(const kn_row_sum *job);
     /* Width 1 and stride 1 serves any filter, with each tap as a row of its own. */
     kn_depthwise_kernel *depthwise_1, *depthwise_3[2], *depthwise_5[2]; /* by stride - 1 */
     kn_depthwise_kernel *depthwise_7;                                   /* at stride 1 */
+    /* For 3x3 filters with the same stride both ways, or NULL if the registers are too few. */
+    kn_depthwise_kernel *rolling_3x3[2];
     /* Width 3, for groups of 4, 8 and 16 channels in and out, up to the vector's width. */
     kn_depthwise_kernel *grouped_3[3][2];
     kn_winograd_form winograd[KN_WINOGRAD_FORMS];

@@ -7,6 +7,7 @@
 #define KERNELS kn_kernels_neon
 #define ISA_NAME "neon"
 #define LANES 4
+#define REGISTERS 32
 #define TILE_ROWS_1 8
 #define TILE_ROWS_2 8
 #define TILE_ROWS_3 7
@@ -16,7 +17,6 @@
 #define TILE_EFFICIENCY_3 0.95f
 #define TILE_EFFICIENCY_4 1
 #define MAIN_VECTORS 4
-#define SPARSE_DEPTH 64
 #define SPARSE_DENSITY 0.4f
 
 typedef float32x4_t vec;

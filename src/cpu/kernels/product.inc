@@ -111,6 +111,7 @@ INLINE uintptr_t product_panel(const kn_product *job, int rows, int vectors, boo
     const int64_t width = (int64_t)vectors * LANES, step = width * size;
     const int64_t depth = job->depth, stretch = is_long ? job->summing.stretch : 0;
     const uintptr_t prefetch_step = job->prefetch_step;
+    const int prefetches = kn_most_prefetches(vectors * LANES);
     vec earlier[KN_MAX_TILE_ROWS * KN_MAX_TILE_VECTORS];
     tile_sums sums = {rows * vectors, running, earlier};
     start_sums(&sums, is_long, panel, vectors, 0);
@@ -132,12 +133,15 @@ INLINE uintptr_t product_panel(const kn_product *job, int rows, int vectors, boo
             /* A loop of its own: even the test for a second prefetch slows the usual one. */
             for (; is_long && prefetch_step > 64 && k + KN_PREFETCH_PERIOD <= end;
                  k += KN_PREFETCH_PERIOD) {
-                __builtin_prefetch((const void *)prefetch, 0, 2);
-                __builtin_prefetch((const void *)(prefetch + 64), 0, 2);
-                prefetch += prefetch_step;
                 UNROLL
-                for (int i = 0; i < KN_PREFETCH_PERIOD; i++, weights += step)
+                for (int i = 0; i < KN_PREFETCH_PERIOD; i++, weights += step) {
+                    UNROLL
+                    for (int j = i; j < prefetches; j += KN_PREFETCH_PERIOD) {
+                        __builtin_prefetch((const void *)prefetch, 0, 2);
+                        prefetch += prefetch_step / (uintptr_t)prefetches;
+                    }
                     product_step(running, rows, vectors, row, k + i, weights, is_half);
+                }
             }
             for (; k + KN_PREFETCH_PERIOD <= end; k += KN_PREFETCH_PERIOD) {
                 __builtin_prefetch((const void *)prefetch, 0, 2);
@@ -199,6 +203,7 @@ FOR_EACH_ROW_COUNT(PRODUCT_KERNEL, 4)
         .width = (vectors)*LANES, .rows = TILE_ROWS_##vectors,                                     \
         .efficiency = TILE_EFFICIENCY_##vectors,                                                   \
         .kernels = {FOR_EACH_ROW_COUNT(PRODUCT_NAME, vectors)},                                    \
+        .sparse = SPARSE_KERNELS_##vectors,                                                        \
     }
 
 #define PASTE(a, b) a##b
