@@ -6,7 +6,9 @@
  * that a thread turns one batch's products for one band into pixels while they are in its cache.
  *
  * With tiles enough for every thread, each transforms its own batches. With few tiles the weights
- * are the bulk: a first step transforms all the tiles, and the threads share out the bands. */
+ * are the bulk, and the threads share out the bands. If that leaves each of them several, each
+ * transforms all the tiles for itself, which is quicker than fetching them from another core.
+ * Otherwise a first step transforms them for all. */
 #include <string.h>
 
 #include "cpu/conv.h"
@@ -31,6 +33,7 @@ typedef struct winograd_step {
     int64_t input_stride, input_point_stride, product_point_stride;
     kn_place shared_inputs; /* all batches, if a step before this one transformed them */
     int64_t input_tasks;
+    int64_t band_parts; /* tasks that each transform the same batch */
 } winograd_step;
 
 static int64_t patch_side(kn_winograd_axis axis) {
@@ -195,15 +198,17 @@ static float *shared_batch(const winograd_step *self, const kn_frame *frame, int
            batch * self->points * self->input_point_stride;
 }
 
-static void run_own_batch(const void *context, int64_t batch, int thread) {
+static void run_own_batch(const void *context, int64_t task, int thread) {
     const kn_job *job = context;
     const winograd_step *self = job->state;
+    const int64_t batch = task / self->band_parts;
+    const kn_range bands = kn_part_of(self->bands, self->band_parts, task % self->band_parts);
     int64_t first = batch_start(self, batch), count = batch_start(self, batch + 1) - first;
     float *products = kn_frame_scratch(job->frame, thread);
     float *inputs = products + self->points * self->product_point_stride;
     kn_sink sink = kn_outlet_sink(&self->conv.outlet, job->frame);
     transform_inputs(self, kn_place_address(job->frame, self->conv.input), first, count, inputs);
-    for (int64_t band = 0; band < self->bands; band++) {
+    for (int64_t band = bands.begin; band < bands.end; band++) {
         multiply(self, inputs, count, band, products);
         transform_outputs(self, products, first, count, band, &sink);
     }
@@ -252,10 +257,15 @@ static bool cut_into_batches(const kn_lowering *lowering, winograd_step *self) {
     /* Weights that are small enough to come from the last cache level take fewer rows to hide. */
     int64_t least_own = KN_MIN(KN_MAX(3 * band_offset(self, self->bands) / cache_floats, 12), 48);
     bool shared = threads > 1 && self->bands > 1 && self->tiles < least_own * threads;
-    if (!shared && threads > 1)
+    self->band_parts = 1;
+    if (shared && self->batches == 1 && self->bands >= (int64_t)2 * threads) {
+        self->band_parts = threads;
+        shared = false;
+    } else if (!shared && threads > 1) {
         self->batches = KN_MIN(kn_round_up(self->batches, threads), row_tiles);
-    else if (self->batches * self->bands < threads)
+    } else if (self->batches * self->bands < threads) {
         self->batches = KN_MIN(kn_ceil_div(threads, self->bands), row_tiles);
+    }
     int64_t tallest = KN_MIN(kn_ceil_div(row_tiles, self->batches) * rows, self->tiles);
     self->input_point_stride = odd_lines(tallest * self->input_stride);
     self->product_point_stride = odd_lines(tallest * self->band_width);
@@ -307,5 +317,6 @@ kiln_status kn_add_winograd(kn_lowering *lowering, const kn_conv *conv,
         .state = self,
     };
     return shared ? add_shared_steps(lowering, self, step)
-                  : kn_add_conv_step(lowering, conv, step, run_own_batch, self->batches);
+                  : kn_add_conv_step(lowering, conv, step, run_own_batch,
+                                     self->batches * self->band_parts);
 }

@@ -187,6 +187,11 @@ static void winograd_convolutions(void **state) {
     (void)state;
     for (int i = 0; i < KN_WINOGRAD_FORMS; i++)
         check_winograd_form(&kn_kernels_generic.winograd[i]);
+    sketch s = sketch_begin(1); /* few tiles, and bands enough for each thread to have several */
+    s.cache_size = 64 << 10;
+    kn_value *x = add_input(&s, FLOATS(1, 40, 9, 11));
+    finish_layer(&s, add_conv(&s, x, 450, 3, 3, (kn_window_attrs){.pads = {4, {1, 1, 1, 1}}}));
+    check_sketch(&s, "Winograd F(");
 }
 
 /* With even and odd sizes, and with activations and windows that must not be fused. */

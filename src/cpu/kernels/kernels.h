@@ -312,7 +312,7 @@ static inline bool kn_winograd_can_pool(const kn_winograd_form *form) {
     return form->down.tile % 2 == 0 && form->across.tile % 2 == 0;
 }
 
-#define KN_WINOGRAD_FORMS 10
+#define KN_WINOGRAD_FORMS 11
 
 typedef struct kn_kernels {
     const char *isa;

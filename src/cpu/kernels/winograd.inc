@@ -196,6 +196,7 @@ INLINE void winograd_filter(line_form down, line_form across, const kn_winograd_
 // clang-format off
 #define FOR_EACH_WINOGRAD_FORM(apply)                                                              \
     apply(2, 2, 3, 3)                                                                              \
+    apply(3, 3, 3, 3)                                                                              \
     apply(4, 4, 3, 3)                                                                              \
     apply(6, 6, 3, 3)                                                                              \
     apply(4, 7, 3, 3)                                                                              \
