@@ -141,7 +141,8 @@ static kiln_status infer_split(const kn_call *call) {
     int axis, count = count_parts(call->attrs);
     int64_t stated = call->attrs->split.num_outputs;
     KN_REQUIRE(count == call->attrs->split.count, KILN_ERROR_TYPE,
-               "it cannot have %" PRId64 " outputs", call->attrs->split.count);
+               "it has %" PRId64 " outputs, and must have from 1 to %d", call->attrs->split.count,
+               KN_MAX_OUTPUTS);
     KN_REQUIRE(!stated || stated == count, KILN_ERROR_TYPE,
                "`num_outputs` is %" PRId64 ", but it has %d outputs", stated, count);
     KN_TRY(kn_resolve_axis(call->attrs->split.axis, x->rank, &axis));

@@ -269,14 +269,14 @@ def test_window_settings(netkiln, tmp_path):
 
 
 def test_outputs_of_a_node(netkiln, tmp_path):
-    def inspect(count):
+    def inspect(count, expect):
         node = helper.make_node("Split", ["x"], [f"y{i}" for i in range(count)])
         ports = [port("x", [count])], [port("y0", [1])]
         path = tiny_models.save(tmp_path / "model.onnx", [node], *ports)
-        return json.loads(netkiln("inspect", path, "--json", expect=None).stdout).get("problem")
+        return netkiln("inspect", path, expect=expect).stderr
 
-    assert not inspect(65536)
-    assert "65536" in inspect(65537)
+    inspect(65536, 0)
+    assert "from 1 to 65536" in inspect(65537, 1)
 
 
 def test_threads(netkiln, tmp_path):

@@ -151,7 +151,8 @@ void kn_air_read_split(kn_air_step *step) {
     kn_air_read_axis_input(step);
     kn_air_read_sizes(step);
     if (count == 0 || count > KN_MAX_OUTPUTS)
-        FAIL(step, KILN_ERROR_FORMAT, "it cannot have %zu results", count);
+        FAIL(step, KILN_ERROR_FORMAT, "it has %zu results, and must have from 1 to %d", count,
+             KN_MAX_OUTPUTS);
     step->attrs.split.count = (int64_t)count;
 }
 
