@@ -191,7 +191,7 @@ static void winograd_convolutions(void **state) {
     s.cache_size = 64 << 10;
     kn_value *x = add_input(&s, FLOATS(1, 40, 9, 11));
     finish_layer(&s, add_conv(&s, x, 450, 3, 3, (kn_window_attrs){.pads = {4, {1, 1, 1, 1}}}));
-    check_sketch(&s, "Winograd F(");
+    check_sketch(&s, "Winograd F(2x2,3x3)");
 }
 
 /* With even and odd sizes, and with activations and windows that must not be fused. */
