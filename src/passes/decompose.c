@@ -4,6 +4,7 @@
 
 #include "graph/control.h"
 #include "graph/rewrite.h"
+#include "ops/window.h"
 #include "passes/composites.h"
 
 /* A node being spelled out. `x` is its first input. */
@@ -299,9 +300,22 @@ static kn_value *(*const spellings[KN_OP_COUNT])(const spelling *) = {
     [KN_OP_THRESHOLDED_RELU] = thresholded_relu,
 };
 
+/* Without ceil_mode, only a window that is larger than the whole padded input can overhang. */
+static bool may_overhang(const kn_node *pool) {
+    const kn_window_attrs *attrs = &pool->attrs.window;
+    kn_window window;
+    if (attrs->ceil_mode || kn_window_resolve(attrs, &pool->inputs[0]->type, attrs->kernel_shape.at,
+                                              &window) != KILN_OK)
+        return true;
+    for (const kn_window_axis *axis = window.axes; axis < window.axes + KN_WINDOW_AXES; axis++)
+        if (axis->input > 0 && kn_window_divisor(axis, 0, true) < axis->kernel)
+            return true;
+    return false;
+}
+
 bool kn_can_decompose(const kn_node *node) {
     /* An average would not count the taps that overhang. */
-    if (node->op->code == KN_OP_LP_POOL && node->attrs.window.ceil_mode)
+    if (node->op->code == KN_OP_LP_POOL && may_overhang(node))
         return false;
     return spellings[node->op->code];
 }

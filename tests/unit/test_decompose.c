@@ -144,6 +144,26 @@ static void spellings_agree_with_the_kernels(void **state) {
     }
 }
 
+/* A pool's only window may be larger than its padded input, and an average then has fewer taps. */
+static void an_overhanging_lp_pool_has_no_spelling(void **state) {
+    (void)state;
+    const example overhanging = {
+        &kn_op_lp_pool,
+        {{"1,2,2,5"}},
+        ATTRS(.window = {.kernel_shape = {2, {3, 3}}, .strides = {2, {2, 2}}, .p = 2})};
+    kiln_tensor *inputs[5] = {0};
+    kn_graph *source = graph_of(&overhanging, false, inputs), *spelled;
+    assert_ok(kn_decompose(source, keeps_others, NULL, &spelled));
+    kn_arena arena = {0};
+    double error =
+        kn_tensor_error(evaluate(spelled, inputs, &arena), evaluate(source, inputs, &arena));
+    require(error < 2e-6, "it has an error of %g", error);
+    assert_false(kn_can_decompose(source->nodes.items[0]));
+    kn_arena_free(&arena);
+    kn_graph_release(source);
+    kn_graph_release(spelled);
+}
+
 static int allocations_left;
 
 static bool count_down(size_t size) {
@@ -172,6 +192,7 @@ static void any_allocation_may_fail(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(spellings_agree_with_the_kernels),
+        cmocka_unit_test(an_overhanging_lp_pool_has_no_spelling),
         cmocka_unit_test(any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
