@@ -61,7 +61,8 @@ kiln_status kn_replace_arguments(kn_specializer *self, const kn_term *call, kn_v
     return KILN_OK;
 }
 
-kiln_status kn_grow_map(kn_specializer *self) {
+/* Makes `map` cover the draft. */
+static kiln_status grow_map(kn_specializer *self) {
     if (self->map && self->map_size >= self->draft->values.count)
         return KILN_OK;
     self->map_size = 2 * self->draft->values.count;
@@ -71,7 +72,7 @@ kiln_status kn_grow_map(kn_specializer *self) {
 
 kiln_status kn_substitute(kn_specializer *self, const kn_values *values, const kn_values *from,
                           kn_value *const *to, kn_values *substituted) {
-    KN_TRY(kn_grow_map(self));
+    KN_TRY(grow_map(self));
     for (size_t i = 0; i < from->count; i++)
         self->map[from->items[i]->id] = to[i];
     kiln_status status = KILN_OK;
@@ -117,7 +118,7 @@ static int by_id(const void *left, const void *right) {
 }
 
 kiln_status kn_slice(kn_specializer *self, size_t mark, kn_part *part) {
-    KN_TRY(kn_grow_map(self));
+    KN_TRY(grow_map(self));
     kiln_status status = search(self, mark, part);
     kn_unmap_part(part, self->map);
     if (part->nodes.count)
@@ -128,7 +129,7 @@ kiln_status kn_slice(kn_specializer *self, size_t mark, kn_part *part) {
 kiln_status kn_slice_body(kn_specializer *self, const char *name, const kn_part *part,
                           const kn_graph **body) {
     kn_graph *graph;
-    KN_TRY(kn_grow_map(self));
+    KN_TRY(grow_map(self));
     const kn_graph *model = self->last_body;
     if (!model || model->symbols.names.count != self->draft->symbols.names.count)
         model = self->draft;

@@ -1,7 +1,7 @@
 /* Questions about a graph that is already built. */
 #include <inttypes.h>
 
-#include "graph/graph.h"
+#include "graph/control.h"
 
 bool kn_node_has_constant_parameters(const kn_node *node) {
     for (int i = 1; i < node->input_count; i++)
@@ -108,10 +108,8 @@ kiln_status kn_graph_check_inputs(const kn_graph *graph, kiln_tensor *const *inp
         const kn_value *input = graph->inputs.items[i];
         KN_REQUIRE(inputs && inputs[i], KILN_ERROR_ARGUMENT, "input '%s' is NULL", input->name);
         const kn_type *wanted = &input->type, *given = &inputs[i]->type;
-        bool fits = given->dtype == wanted->dtype && given->rank == wanted->rank;
-        for (int axis = 0; fits && axis < wanted->rank; axis++)
-            fits = wanted->dims[axis] < 0 || wanted->dims[axis] == given->dims[axis];
-        KN_REQUIRE(fits, KILN_ERROR_TYPE, "input '%s' is %s, but the model takes %s", input->name,
+        KN_REQUIRE(kn_type_admits(wanted, given), KILN_ERROR_TYPE,
+                   "input '%s' is %s, but the model takes %s", input->name,
                    kn_type_text(given, NULL).text, kn_type_text(wanted, &graph->symbols).text);
         for (int axis = 0; axis < wanted->rank; axis++)
             if (wanted->dims[axis] < KN_DIM_UNKNOWN)

@@ -15,12 +15,6 @@ kiln_status kn_require_float(const kn_call *call) {
     return kn_require_same_dtype(call);
 }
 
-kiln_status kn_require_float32(const kn_call *call) {
-    KN_REQUIRE(call->inputs[0].type.dtype == KILN_FLOAT32, KILN_ERROR_UNSUPPORTED,
-               "only float32 inputs are supported, not %s", KN_INPUT_TEXT(call, 0));
-    return kn_require_same_dtype(call);
-}
-
 kiln_status kn_require_numbers(const kn_call *call) {
     KN_REQUIRE(call->inputs[0].type.dtype != KILN_BOOL, KILN_ERROR_TYPE,
                "arithmetic needs numbers, not %s", KN_INPUT_TEXT(call, 0));

@@ -19,8 +19,6 @@
 kiln_status kn_require_same_dtype(const kn_call *call);
 /* The same, and it is a floating-point type. */
 kiln_status kn_require_float(const kn_call *call);
-/* The same, and it is float32. */
-kiln_status kn_require_float32(const kn_call *call);
 
 /* The first input is not boolean. */
 kiln_status kn_require_numbers(const kn_call *call);

@@ -105,7 +105,7 @@ static kiln_status apply_tuned(kn_executor *executor, eager_call *call) {
         KN_TRY(kn_arena_defer(&call->scratch, kn_graph_release, graph));
     }
     KN_TRY(kn_program_create(graph, &program));
-    KN_TRY(kn_arena_defer(&call->scratch, kn_program_release, program));
+    KN_TRY(kn_arena_defer(&call->scratch, kn_program_free, program));
     KN_TRY(kn_device_lower(executor->device, executor->pool, program));
     if (!program->is_lowered)
         return apply_reference(call);

@@ -7,20 +7,12 @@ kiln_status kn_program_create(const kn_graph *graph, kn_program **program) {
     *program = kn_alloc(1, sizeof **program);
     if (!*program)
         return KILN_ERROR_MEMORY;
-    atomic_init(&(*program)->references, 1);
     (*program)->graph = kn_graph_retain(graph);
     return KILN_OK;
 }
 
-kn_program *kn_program_retain(kn_program *program) {
-    atomic_fetch_add(&program->references, 1);
-    return program;
-}
-
-void kn_program_release(void *program) {
+void kn_program_free(void *program) {
     kn_program *self = program;
-    if (!self || atomic_fetch_sub(&self->references, 1) > 1)
-        return;
     kn_arena_free(&self->arena);
     kn_graph_release(self->graph);
     kn_free(self);

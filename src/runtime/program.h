@@ -44,7 +44,6 @@ typedef struct kn_step {
 
 typedef struct kn_program {
     kn_arena arena; /* owns the slots and the steps' state */
-    atomic_int references;
     kn_graph *graph;
     bool is_lowered; /* false for an eager call whose shapes depend on data, which has no steps */
     KN_VECTOR(kn_slot *) slots;
@@ -55,9 +54,8 @@ typedef struct kn_program {
 
 /* Retains the graph. */
 kiln_status kn_program_create(const kn_graph *graph, kn_program **program);
-kn_program *kn_program_retain(kn_program *program);
 /* Takes a kn_program; the parameter's type lets it serve as a cleanup. */
-void kn_program_release(void *program);
+void kn_program_free(void *program);
 
 kiln_status kn_program_add_slot(kn_program *program, kn_slot slot, kn_slot **added);
 /* Says that the step to be added next reads or writes the slot. */

@@ -41,7 +41,7 @@ static bool can_be_lowered(const kn_node *node) {
 
 static kiln_status lower(cutter *self, const kn_graph *graph, kn_program **program) {
     KN_TRY(kn_program_create(graph, program));
-    KN_TRY(kn_arena_defer(&self->schedule->arena, kn_program_release, *program));
+    KN_TRY(kn_arena_defer(&self->schedule->arena, kn_program_free, *program));
     return kn_device_lower(self->device, self->pool, *program);
 }
 
