@@ -32,10 +32,10 @@ static kiln_status count_work(kn_specializer *self, size_t calls) {
     return KILN_OK;
 }
 
-kiln_status kn_run_code(kn_specializer *self, kn_activation *activation, const kn_term *call,
+kiln_status kn_run_code(kn_specializer *self, kn_running_call *activation, const kn_term *call,
                         const kn_outcome **outcome) {
-    const kn_activation *caller = self->running;
-    *activation = (kn_activation){call, caller, caller ? caller->depth + 1 : 1};
+    const kn_running_call *caller = self->running;
+    *activation = (kn_running_call){call, caller, caller ? caller->depth + 1 : 1};
     if (activation->depth > KN_MAX_CALL_DEPTH) {
         const kn_term *first = NULL, *second = call;
         for (; caller; caller = caller->caller) {
@@ -58,8 +58,8 @@ kiln_status kn_run_code(kn_specializer *self, kn_activation *activation, const k
     return kn_outcome_of(self, result, outcome);
 }
 
-static const kn_activation *find_running(const kn_specializer *self, const kn_term *call) {
-    const kn_activation *running = self->running;
+static const kn_running_call *find_running(const kn_specializer *self, const kn_term *call) {
+    const kn_running_call *running = self->running;
     while (running && !kn_calls_alike(running->call, call, self->types_agree))
         running = running->caller;
     return running;

@@ -21,7 +21,7 @@ typedef struct loop {
     const char *name;
     const kn_term *call;
     kn_enclosure *enclosure; /* NULL for recursion */
-    kn_activation activation;
+    kn_running_call activation;
     KN_VECTOR(slot) slots;
     size_t arguments;          /* the slots that are not variables */
     kn_places variables;       /* of the others */

@@ -7,19 +7,19 @@
 #include "graph/control.h"
 
 /* A call in progress. */
-typedef struct kn_activation {
+typedef struct kn_running_call {
     const kn_term *call; /* the function, with all its arguments bound */
-    const struct kn_activation *caller;
+    const struct kn_running_call *caller;
     int depth;
-} kn_activation;
+} kn_running_call;
 
 /* How a function or a branch ends. While a recursive call is among its endings, the branches that
  * lead to them cannot become If nodes yet, and stay a tree. */
 typedef struct kn_outcome {
     enum { KN_RETURNS, KN_JUMPS, KN_BRANCHES } kind;
-    kn_term *term;                /* what is returned, or the recursive call */
-    const kn_activation *target;  /* of a jump */
-    const kn_assigned *variables; /* as the first two kinds leave them */
+    kn_term *term;                 /* what is returned, or the recursive call */
+    const kn_running_call *target; /* of a jump */
+    const kn_assigned *variables;  /* as the first two kinds leave them */
 
     const char *name;
     kn_value *condition;
@@ -36,7 +36,7 @@ struct kn_specializer {
     KN_VECTOR(kn_variable) variables;
     const kn_assigned *current; /* since the enclosure began */
     kn_enclosure *enclosure;    /* the innermost, or NULL */
-    const kn_activation *running;
+    const kn_running_call *running;
     const kn_term *pending; /* until the function or the branch that made it ends */
     kn_map memories;        /* a kn_memory for each function's code and context */
     kn_value **map;         /* by the draft's value ids; all NULL between uses */
@@ -77,8 +77,6 @@ kiln_status kn_replace_tensors(kn_specializer *self, kn_term *term, bool enters_
 kiln_status kn_gather_arguments(kn_specializer *self, const kn_term *call, kn_values *values);
 kiln_status kn_replace_arguments(kn_specializer *self, const kn_term *call, kn_value *const *values,
                                  kn_term **replaced);
-/* Makes `map` cover the draft. */
-kiln_status kn_grow_map(kn_specializer *self);
 /* Appends `values`, with `to` in place of any that is among `from`. */
 kiln_status kn_substitute(kn_specializer *self, const kn_values *values, const kn_values *from,
                           kn_value *const *to, kn_values *substituted);
@@ -110,7 +108,7 @@ kiln_status kn_select(kn_specializer *self, const kn_outcome *branch, const kn_v
 /* calls.c */
 
 /* Runs the code of `call` once, as `activation`. */
-kiln_status kn_run_code(kn_specializer *self, kn_activation *activation, const kn_term *call,
+kiln_status kn_run_code(kn_specializer *self, kn_running_call *activation, const kn_term *call,
                         const kn_outcome **outcome);
 /* kn_specialize_call, with the arguments bound, and never as a Call node. */
 kiln_status kn_call_inline(kn_specializer *self, const kn_term *call, kn_term **result);

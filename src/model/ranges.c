@@ -19,7 +19,7 @@ typedef struct frame {
     const meter *meter;
     kn_arena arena;
     const kn_uses *uses;
-    kn_range *ranges;
+    kn_value_range *ranges;
     kiln_tensor **tensors; /* by value id */
 } frame;
 
@@ -123,7 +123,7 @@ static kiln_status apply(const meter *self, const kn_node *node, kn_arena *arena
 static void observe(frame *self, const kn_value *value, kiln_tensor *tensor) {
     self->tensors[value->id] = kiln_tensor_retain(tensor);
     if (value->type.dtype == KILN_FLOAT32)
-        kn_range_extend(&self->ranges[value->id], tensor);
+        kn_value_range_extend(&self->ranges[value->id], tensor);
 }
 
 static kiln_status run_node(frame *self, const kn_node *node, kn_arena *arena) {

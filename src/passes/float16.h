@@ -8,13 +8,13 @@
 #include "graph/rewrite.h"
 
 /* The finite values that were seen. All zeros is none. */
-typedef struct kn_range {
+typedef struct kn_value_range {
     float least, greatest;
     size_t count;
-} kn_range;
+} kn_value_range;
 
 /* Takes in the elements of a float32 tensor. */
-void kn_range_extend(kn_range *range, const kiln_tensor *tensor);
+void kn_value_range_extend(kn_value_range *range, const kiln_tensor *tensor);
 
 /* A layer that would have been float16, but for its values. */
 typedef struct kn_kept_layer {
@@ -29,7 +29,7 @@ typedef struct kn_narrowing {
 } kn_narrowing;
 
 /* The ranges of a graph's or a body's values, for the caller to fill; NULL if memory runs out. */
-kn_range *kn_narrowing_ranges(kn_narrowing *narrowing, const kn_graph *graph);
+kn_value_range *kn_narrowing_ranges(kn_narrowing *narrowing, const kn_graph *graph);
 
 /* Float16 starts at each layer with weights, and spreads through the activations, pools, arithmetic
  * and data movement whose inputs all have it. Normalisations, reductions and all else stay float32,

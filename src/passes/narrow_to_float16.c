@@ -31,7 +31,7 @@ typedef struct narrower {
     kn_map seen; /* the nodes that were counted; a body may be rewritten several times */
 } narrower;
 
-void kn_range_extend(kn_range *range, const kiln_tensor *tensor) {
+void kn_value_range_extend(kn_value_range *range, const kiln_tensor *tensor) {
     enum { LANES = 16 }; /* independent, so that the loop vectorises */
     float least[LANES], greatest[LANES];
     for (int lane = 0; lane < LANES; lane++) {
@@ -53,13 +53,13 @@ void kn_range_extend(kn_range *range, const kiln_tensor *tensor) {
         greatest[0] = fmaxf(greatest[0], greatest[lane]);
     }
     if (least[0] <= greatest[0])
-        *range = (kn_range){least[0], greatest[0], range->count + count};
+        *range = (kn_value_range){least[0], greatest[0], range->count + count};
 }
 
-kn_range *kn_narrowing_ranges(kn_narrowing *narrowing, const kn_graph *graph) {
+kn_value_range *kn_narrowing_ranges(kn_narrowing *narrowing, const kn_graph *graph) {
     char key[32];
     (void)snprintf(key, sizeof key, "%p", (const void *)graph);
-    kn_range *ranges = kn_map_get(&narrowing->ranges, key);
+    kn_value_range *ranges = kn_map_get(&narrowing->ranges, key);
     if (ranges)
         return ranges;
     ranges = kn_arena_alloc(narrowing->arena, graph->values.count, sizeof *ranges);
@@ -98,8 +98,8 @@ typedef struct objection {
     char text[128]; /* empty if there is none */
 } objection;
 
-static void judge(objection *result, const char *what, const kn_range *range, bool is_measured,
-                  bool may_vanish) {
+static void judge(objection *result, const char *what, const kn_value_range *range,
+                  bool is_measured, bool may_vanish) {
     double size = fmaxf(-range->least, range->greatest);
     double spread = (double)range->greatest - range->least;
     if (size * (is_measured ? HEADROOM : 1) > LARGEST_HALF)
@@ -113,7 +113,7 @@ static void judge(objection *result, const char *what, const kn_range *range, bo
 }
 
 static objection find_objection(const kn_node *node, kn_value *const *inputs,
-                                const kn_range *ranges) {
+                                const kn_value_range *ranges) {
     objection result = {""};
     if (!ranges[node->outputs[0]->id].count)
         return (objection){"the inputs that were measured did not reach it"};
@@ -123,9 +123,9 @@ static objection find_objection(const kn_node *node, kn_value *const *inputs,
         if (!inputs[i] || !is_operand(node, i))
             continue;
         const kiln_tensor *constant = inputs[i]->constant;
-        kn_range range = constant ? (kn_range){0} : ranges[node->inputs[i]->id];
+        kn_value_range range = constant ? (kn_value_range){0} : ranges[node->inputs[i]->id];
         if (constant)
-            kn_range_extend(&range, constant);
+            kn_value_range_extend(&range, constant);
         bool is_bias = i >= FIRST_BIAS && kn_op_is_among(node->op, " Conv ConvTranspose Gemm ");
         judge(&result, constant ? "a constant" : "its input", &range, !constant, is_bias);
     }
@@ -160,7 +160,7 @@ static kiln_status narrow_rule(kn_rewriter *rewriter, const kn_node *node) {
     }
     if (!is_candidate(node, inputs))
         return kn_rewrite_keep(rewriter, node);
-    const kn_range *ranges = kn_narrowing_ranges(self->narrowing, rewriter->source);
+    const kn_value_range *ranges = kn_narrowing_ranges(self->narrowing, rewriter->source);
     if (!ranges)
         return KILN_ERROR_MEMORY;
     objection reason = find_objection(node, inputs, ranges);

@@ -37,7 +37,7 @@ static kiln_value *excite(const kn_design *design, kiln_value *x, int64_t width,
     return x;
 }
 
-static kiln_value *block(const kn_design *design, kiln_value *x, kn_place place,
+static kiln_value *block(const kn_design *design, kiln_value *x, kn_block_place place,
                          kn_face_parts parts) {
     const kn_face_layout *names = design->origin->layout;
     kiln_net *net = kiln_value_net(x);
@@ -74,7 +74,7 @@ kiln_value *kn_face_define(const kn_design *design, kiln_value *x, kn_face_parts
     x = kn_conv_norm(design, x, (kn_unit){"conv1", "bn1"}, KILN_CONV(.channels = 64, .kernel = 3),
                      KN_GAIN_ACTIVATED);
     x = activate(design, x, "prelu", parts);
-    for (kn_place place = {0}; place.stage < KN_FACE_STAGES; place.stage++)
+    for (kn_block_place place = {0}; place.stage < KN_FACE_STAGES; place.stage++)
         for (place.index = 0; place.index < depth->blocks[place.stage]; place.index++)
             x = block(design, x, place, parts);
     if (parts.leading_norms)

@@ -23,7 +23,7 @@ kiln_value *kn_classify(const kn_design *design, kiln_value *x, const char *name
     return classes ? kiln_dense(x, name, KILN_DENSE(.features = classes)) : x;
 }
 
-kn_name kn_place_name(const char *pattern, kn_place place) {
+kn_name kn_place_name(const char *pattern, kn_block_place place) {
     kn_name name = {""};
     const size_t room = sizeof name.text - sizeof "-2147483648";
     for (size_t length = 0; *pattern && length < room; pattern++) {

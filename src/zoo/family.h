@@ -150,10 +150,10 @@ kiln_value *kn_conv_norm_act(const kn_design *design, kiln_value *x, kn_unit uni
 kiln_value *kn_classify(const kn_design *design, kiln_value *x, const char *name);
 
 /* Where a block stands; each number counts from 0. */
-typedef struct kn_place {
+typedef struct kn_block_place {
     int stage, index; /* the index is within the stage */
     int serial;       /* among all blocks */
-} kn_place;
+} kn_block_place;
 
 typedef struct kn_name {
     char text[128];
@@ -161,7 +161,7 @@ typedef struct kn_name {
 
 /* Fills in a pattern such as "layer$S.$i": $s, $i and $n are the stage, index and serial, and $S,
  * $I and $N the same counted from 1. */
-kn_name kn_place_name(const char *pattern, kn_place place);
+kn_name kn_place_name(const char *pattern, kn_block_place place);
 
 /* For `measure`. */
 

@@ -65,25 +65,25 @@ static const layout mindspore_layout = {
     .scaling = kn_scale_down,
 };
 
-static kn_name block_name(const layout *names, kn_place place) {
+static kn_name block_name(const layout *names, kn_block_place place) {
     return kn_place_name(names->blocks ? names->blocks[place.serial] : names->block, place);
 }
 
-static kn_place depthwise_place(kn_place block) {
-    return (kn_place){.serial = 2 * block.serial + 1};
+static kn_block_place depthwise_place(kn_block_place block) {
+    return (kn_block_place){.serial = 2 * block.serial + 1};
 }
 
-static kn_place pointwise_place(kn_place block) {
-    return (kn_place){.serial = 2 * block.serial + 2};
+static kn_block_place pointwise_place(kn_block_place block) {
+    return (kn_block_place){.serial = 2 * block.serial + 2};
 }
 
-static kiln_value *unit(const kn_design *design, kiln_value *x, kn_unit patterns, kn_place place,
-                        const kiln_conv_options *options) {
+static kiln_value *unit(const kn_design *design, kiln_value *x, kn_unit patterns,
+                        kn_block_place place, const kiln_conv_options *options) {
     kn_name conv = kn_place_name(patterns.conv, place), norm = kn_place_name(patterns.norm, place);
     return kn_conv_norm_act(design, x, (kn_unit){conv.text, norm.text}, options);
 }
 
-static kiln_value *block(const kn_design *design, kiln_value *x, kn_place place) {
+static kiln_value *block(const kn_design *design, kiln_value *x, kn_block_place place) {
     const layout *names = design->origin->layout;
     kiln_net *net = kiln_value_net(x);
     int stride = place.stage > 0 && place.index == 0 ? 2 : 1;
@@ -104,7 +104,7 @@ static kiln_value *define(const kn_design *design, kiln_value *x) {
     int64_t channels = names->scaling(STEM_CHANNELS, design->values[OPTION_WIDTH]);
     x = kn_conv_norm_act(design, x, names->stem,
                          KILN_CONV(.channels = channels, .kernel = 3, .stride = 2));
-    for (kn_place place = {0}; place.stage < STAGES; place.stage++)
+    for (kn_block_place place = {0}; place.stage < STAGES; place.stage++)
         for (place.index = 0; place.index < stages[place.stage].blocks; place.index++) {
             x = block(design, x, place);
             place.serial++;
@@ -121,7 +121,8 @@ static void measure(kn_design *design, kn_checkpoint *checkpoint) {
     kn_scaled_layer layers[STAGES + 1];
     layers[STAGES] = (kn_scaled_layer){names->scaling, STEM_CHANNELS,
                                        kn_measure(checkpoint, names->stem.conv, leaf, 0)};
-    for (kn_place place = {0}; place.stage < STAGES; place.serial += stages[place.stage++].blocks) {
+    for (kn_block_place place = {0}; place.stage < STAGES;
+         place.serial += stages[place.stage++].blocks) {
         char layer[2 * sizeof(kn_name)];
         (void)snprintf(layer, sizeof layer, "%s.%s", block_name(names, place).text,
                        kn_place_name(names->pointwise.conv, pointwise_place(place)).text);

@@ -79,7 +79,7 @@ static const char *head_name(const kn_design *design) {
     return has_moved ? names->head_after_dropout : names->head;
 }
 
-static kiln_value *block(const kn_design *design, kiln_value *x, kn_place place) {
+static kiln_value *block(const kn_design *design, kiln_value *x, kn_block_place place) {
     const layout *names = design->origin->layout;
     const block_layout *units = place.stage ? &names->later : &names->first;
     const struct stage *stage = &stages[place.stage];
@@ -110,7 +110,7 @@ static kiln_value *backbone(const kn_design *design, kiln_value *x) {
     x = kn_conv_norm_act(
         design, x, names->stem,
         KILN_CONV(.channels = kn_scale_to_eights(STEM_CHANNELS, width), .kernel = 3, .stride = 2));
-    for (kn_place place = {0}; place.stage < STAGES; place.stage++)
+    for (kn_block_place place = {0}; place.stage < STAGES; place.stage++)
         for (place.index = 0; place.index < stages[place.stage].blocks; place.index++) {
             x = block(design, x, place);
             place.serial++;
@@ -189,7 +189,8 @@ static void measure(kn_design *design, kn_checkpoint *checkpoint) {
         layers[STAGES].seen || kn_has_weight(checkpoint, names->last.conv, leaves->weight);
     if (!has_backbone && design->values[OPTION_PART] != HEAD)
         return;
-    for (kn_place place = {0}; place.stage < STAGES; place.serial += stages[place.stage++].blocks) {
+    for (kn_block_place place = {0}; place.stage < STAGES;
+         place.serial += stages[place.stage++].blocks) {
         char layer[2 * sizeof(kn_name)];
         (void)snprintf(layer, sizeof layer, "%s.%s", kn_place_name(names->block, place).text,
                        (place.stage ? names->later : names->first).project.conv);

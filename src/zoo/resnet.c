@@ -100,7 +100,7 @@ static kiln_value *bottleneck_branch(const kn_design *design, kiln_value *x, int
                         KN_GAIN_RESIDUAL);
 }
 
-static kiln_value *block(const kn_design *design, kiln_value *x, kn_place place) {
+static kiln_value *block(const kn_design *design, kiln_value *x, kn_block_place place) {
     const layout *names = design->origin->layout;
     const variant *shape = design->network->variant;
     kiln_net *net = kiln_value_net(x);
@@ -125,7 +125,7 @@ static kiln_value *define(const kn_design *design, kiln_value *x) {
     x = kn_conv_norm_act(design, x, names->stem,
                          KILN_CONV(.channels = 64, .kernel = 7, .stride = 2));
     x = kn_max_pool2d(x, KILN_POOL(.kernel = 3, .stride = 2, .padding = 1), names->pool_pad);
-    for (kn_place place = {0}; place.stage < STAGES; place.stage++)
+    for (kn_block_place place = {0}; place.stage < STAGES; place.stage++)
         for (place.index = 0; place.index < shape->blocks[place.stage]; place.index++) {
             x = block(design, x, place);
             place.serial++;

@@ -71,7 +71,7 @@ static const layout mindspore_layout = {
 };
 
 static kn_name body_layer(const layout *names, int number) {
-    return kn_place_name(names->body, (kn_place){.serial = number});
+    return kn_place_name(names->body, (kn_block_place){.serial = number});
 }
 
 static kiln_value *define(const kn_design *design, kiln_value *x) {
