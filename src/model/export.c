@@ -144,7 +144,6 @@ static kiln_status write_and_check(transaction *self) {
     const kiln_dict *weights = NULL;
     if (self->format->write_graph) {
         KN_TRY(write_graph(self));
-        KN_TRY(kn_sources_protect(&self->model->sources, &self->arena, &self->writer));
     } else {
         KN_TRY(kn_model_weights(self->model, &self->arena, &weights));
         self->tensor_count = kiln_dict_count(weights);
@@ -152,6 +151,7 @@ static kiln_status write_and_check(transaction *self) {
         KN_TRY(KN_NOTE(&self->notes, "the file holds %s alone: no graph, preprocessing or labels",
                        self->model->weights ? "the weights" : "the model's constants"));
     }
+    KN_TRY(kn_sources_protect(&self->model->sources, &self->arena, &self->writer));
     if (!self->options.skip_verify)
         KN_TRY_IN(weights ? check_weights(self, weights) : check_graph(self),
                   "%s was not written, because its check failed", self->writer.path);

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from small_disk import after_mounting, on_small_disk
@@ -176,4 +177,14 @@ def test_the_sources_weights_are_not_replaced_under_it(netkiln, dense, out, writ
     old = contents(out)
     result = netkiln("export", out / source, "-o", out / written, env=SPLIT, expect=1)
     assert f"where {out / source} keeps its weights" in result.stderr
+    assert contents(out) == old
+
+
+def test_weights_alone_do_not_replace_the_sources_external_data(netkiln, dense, out):
+    source, data = out / "a.onnx", out / "a.safetensors"
+    external = {"save_as_external_data": True, "location": data.name, "convert_attribute": True}
+    onnx.save(onnx.load(dense), source, **external)
+    old = contents(out)
+    result = netkiln("export", source, "-o", data, expect=1)
+    assert f"where {source} keeps its weights" in result.stderr
     assert contents(out) == old
