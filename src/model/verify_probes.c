@@ -21,7 +21,7 @@ typedef struct trial {
     kn_runner runner;
     size_t count; /* of inputs */
     bool has_batch, has_others;
-    int64_t sizes[2]; /* of other dynamic dimensions: on axis 2, and on any other */
+    int64_t sizes[KN_MAX_RANK]; /* of other dynamic dimensions, by axis */
     kiln_tensor **whole, **rows[KN_ROWS];
     double patience, slowest;
     size_t abandoned;
@@ -39,7 +39,7 @@ static kiln_status seed_input(const trial *self, size_t index, bool splits, kiln
     kn_type type = self->verifier->source->inputs.items[index]->type;
     for (int axis = 0; axis < type.rank; axis++)
         if (type.dims[axis] < 0)
-            type.dims[axis] = splits && axis == 0 ? KN_ROWS : self->sizes[axis != 2];
+            type.dims[axis] = splits && axis == 0 ? KN_ROWS : self->sizes[axis];
     return kiln_tensor_random(type.dtype, type.rank, type.dims, index + 1, whole);
 }
 
@@ -136,6 +136,17 @@ static kiln_status add_probe(trial *self, kiln_tensor **inputs, int64_t batch,
     return KN_PUSH(verifier->arena, &verifier->probes, probe);
 }
 
+static void use_size(trial *self, int64_t size) {
+    for (int axis = 0; axis < KN_MAX_RANK; axis++)
+        self->sizes[axis] = size;
+}
+
+static void use_picture_sizes(trial *self, const kn_preprocess *pictures) {
+    use_size(self, pictures->width);
+    self->sizes[pictures->is_channels_last ? 3 : 1] = pictures->channels;
+    self->sizes[pictures->is_channels_last ? 1 : 2] = pictures->height;
+}
+
 /* Tries sizes for the dynamic dimensions until the source accepts one. */
 static kiln_status probe_first_row(trial *self) {
     static const int64_t usual[] = KN_USUAL_SIZES;
@@ -147,8 +158,10 @@ static kiln_status probe_first_row(trial *self) {
     if (status == KILN_ERROR_MEMORY)
         return status;
     for (int i = status == KILN_OK ? -1 : 0; i < (int)KN_COUNT_OF(usual); i++) {
-        self->sizes[0] = i < 0 ? pictures.height : usual[i];
-        self->sizes[1] = i < 0 ? pictures.width : usual[i];
+        if (i < 0)
+            use_picture_sizes(self, &pictures);
+        else
+            use_size(self, usual[i]);
         KN_TRY(make_inputs(self));
         status = add_probe(self, self->rows[0], self->has_batch, true);
         if (status != KILN_ERROR_TYPE || !guesses)
