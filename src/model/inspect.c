@@ -188,8 +188,8 @@ static kiln_status read_preprocessing(findings *self) {
         return kn_json_parse(&self->opening->arena, text, strlen(text), &self->preprocessing);
     if (status == KILN_ERROR_MEMORY)
         return status;
-    return KN_NOTE(&self->opening->model->notes, "the model takes tensors but not pictures: %s: %s",
-                   KN_PREPROCESS_KEY, kiln_last_error());
+    return KN_NOTE(&self->opening->model->notes, "the model takes tensors but not pictures: %s",
+                   kiln_last_error());
 }
 
 static kiln_status examine_model(findings *self) {

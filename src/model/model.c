@@ -180,8 +180,9 @@ kiln_status kiln_model_read_image(const kiln_model *model, const char *path, kil
     const char *text = kn_graph_metadata(model->graph, KN_PREPROCESS_KEY);
     KN_REQUIRE(text, KILN_ERROR_UNSUPPORTED,
                "%s: the model carries no preprocessing, so netkiln cannot tell how a picture "
-               "becomes its input; say how with --mean, --std and --size, or give the tensor as a "
-               ".npy file",
+               "becomes its input; say how with --mean, --std and --size, and any --resize and "
+               "--interpolation, or give the tensor as a .npy file; a preprocessor_config.json "
+               "lists these settings, but netkiln does not read it",
                path);
     KN_REQUIRE(kiln_model_input_count(model) == 1, KILN_ERROR_UNSUPPORTED,
                "%s: a picture can be only one input, and the model has %zu", path,

@@ -86,8 +86,8 @@ static kiln_status parse_statistic(const char *const values[KEYS], int key, int 
         statistic[c] = numbers[count == 1 ? 0 : c] / range;
         KN_REQUIRE(key == MEAN || statistic[c] >= 1e-9, KILN_ERROR_ARGUMENT,
                    "--std must be above 0");
-        KN_REQUIRE(key == STD || statistic[c] <= 1 || values[RANGE], KILN_ERROR_ARGUMENT,
-                   "--mean is above 1, but pixels run from 0 to 1; add --range 255");
+        KN_REQUIRE(statistic[c] <= 1 || values[RANGE], KILN_ERROR_ARGUMENT,
+                   "--%s is above 1, but pixels run from 0 to 1; add --range 255", keys[key]);
     }
     return KILN_OK;
 }
@@ -144,6 +144,12 @@ kiln_status kn_preprocess_set(kn_preprocess *preprocess, const char *const *sett
     KN_REQUIRE(input->rank == 4, KILN_ERROR_TYPE,
                "the model takes %s, which is not a batch of pictures",
                kn_type_text(input, NULL).text);
+    /* Pixels from 0 to 1 would be rounded to black and white. */
+    KN_REQUIRE(input->dtype != KILN_UINT8 || values[RANGE] ||
+                   (preprocess->channels && !values[MEAN] && !values[STD]),
+               KILN_ERROR_ARGUMENT,
+               "the model takes uint8, so it needs --range; for the pixels as they are, give "
+               "--range 255 --mean 0 --std 1");
     if (!preprocess->channels)
         KN_TRY(start_from_input(values, input, preprocess));
     int color = kn_preprocess_color(preprocess), range = 0;

@@ -137,6 +137,7 @@ def test_stated_preprocessing_is_pillows_and_travels_with_an_export(netkiln, tmp
         ([1, 3, 6, 8], "--mean 0 --std 1 --size 7", 1, "the size is 7x7, but the model takes"),
         ([1, 3, 6, 8], "--mean 0 --std 1 --size big", 2, "--size takes a side"),
         ([1, 3, 6, 8], "--mean 127.5 --std 128", 2, "add --range 255"),
+        ([1, 3, 6, 8], "--mean 0 --std 255", 2, "--std is above 1, but pixels run from 0 to 1"),
         ([1, 3, 6, 8], "--mean 0,0 --std 1", 2, "one number or three"),
         ([1, 3, 6, 8], "--mean 0 --std 0", 2, "--std must be above 0"),
         ([1, 3, 6, 8], "--mean 0 --std 1 --color hsv", 2, "takes RGB, gray or BGR, not 'hsv'"),
@@ -150,6 +151,28 @@ def test_nothing_is_guessed(netkiln, tmp_path, shape, options, status, message):
     model = save_model(tmp_path / "m.onnx", shape)
     result = netkiln("run", model, tmp_path / "a.png", *options.split(), expect=status)
     assert message in result.stderr
+
+
+def test_pixels_from_0_to_1_are_not_rounded_to_uint8_unasked(netkiln, tmp_path):
+    picture = tmp_path / "a.png"
+    pixels = save_picture(picture, 1)
+    model = save_model(tmp_path / "m.onnx", [1, 6, 8, 3], dtype=TensorProto.UINT8)
+    assert "give --range 255" in netkiln("run", model, picture, *PLAIN, expect=2).stderr
+    ready = tmp_path / "ready.onnx"
+    netkiln("export", model, "-o", ready, *PLAIN, "--range=255")
+    assert "needs --range" in netkiln("run", ready, picture, "--std=1", expect=2).stderr
+    swapped = output_of(netkiln, tmp_path, ready, picture, "--color=bgr")
+    np.testing.assert_array_equal(swapped[0], pixels[..., ::-1])
+
+
+@pytest.mark.parametrize(
+    ("shape", "checked"),
+    [(["N", "C", "H", "W"], "[1,3,20,30]"), (["N", "H", "W", 3], "[1,20,30,3]")],
+)
+def test_an_export_is_checked_at_the_pictures_shape(netkiln, tmp_path, shape, checked):
+    model = save_model(tmp_path / "m.onnx", shape)
+    result = netkiln("export", model, "-o", tmp_path / "ready.onnx", *PLAIN, "--size=20x30")
+    assert f"was checked as float32{checked}" in result.stderr
 
 
 def test_compare_takes_a_picture_with_stated_preprocessing(netkiln, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -168,6 +169,34 @@ def test_a_folders_usual_names_in_any_case(netkiln, tmp_path, lenet):
     for name in ("best.SafeTensors", "MODEL.SAFETENSORS", "model.safetensors"):
         shutil.copy(lenet, tmp_path / name)
         assert inspect(netkiln, tmp_path)["path"] == str(tmp_path / name)
+
+
+@pytest.mark.parametrize("graph", ["PDMODEL", "JSON"])
+def test_a_paddle_model_in_capitals_finds_its_weights(netkiln, tmp_path, graph):
+    samples = Path(__file__).parents[1] / "data" / "paddle"
+    for extension in (graph, "PDIPARAMS"):
+        shutil.copy(samples / f"sample.{extension.lower()}", tmp_path / f"MODEL.{extension}")
+    for source in (tmp_path, *tmp_path.iterdir()):
+        report = inspect(netkiln, source)
+        assert (report["path"], report["runnable"]) == (str(tmp_path / f"MODEL.{graph}"), True)
+
+
+def test_a_transformers_folder_gets_no_guessed_preprocessing(netkiln, tmp_path):
+    nodes = [
+        helper.make_node("GlobalAveragePool", ["pixel_values"], ["means"]),
+        helper.make_node("Flatten", ["means"], ["logits"]),
+    ]
+    pixels = tiny_models.port("pixel_values", ["batch_size", "num_channels", "height", "width"])
+    tiny_models.save(tmp_path / "model.onnx", nodes, [pixels], [tiny_models.port("logits", None)])
+    config = {"architectures": ["ViTForImageClassification"], "id2label": dict(enumerate(NAMES))}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    (tmp_path / "preprocessor_config.json").write_text('{"image_mean": [0.5, 0.5, 0.5]}')
+    Image.new("RGB", (9, 9), "blue").save(tmp_path / "a.png")
+    refusal = netkiln("run", ".", "a.png", cwd=tmp_path, expect=1).stderr
+    for word in ("--mean", "--std", "--size", "--resize", "preprocessor_config.json"):
+        assert word in refusal
+    stated = ["--mean=0.5", "--std=0.5", "--size=8", "--labels=config.json", "--top=1"]
+    assert f"{NAMES[2]} (2)" in netkiln("run", ".", "a.png", *stated, cwd=tmp_path).stdout
 
 
 @pytest.mark.parametrize(
