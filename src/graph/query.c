@@ -34,7 +34,7 @@ kiln_status kn_node_call(const kn_node *node, kn_arena *arena, kn_call *call) {
 
 /* It does not allocate, because the count chooses kernels and so must not depend on free memory. */
 double kn_node_flops(const kn_node *node) {
-    enum { MOST_OPERANDS = 16 }; /* only an Einsum could have more */
+    enum { MOST_OPERANDS = 16 }; /* an LSTM, the widest with a count, has 11 */
     bool known = node->op->flops && node->input_count + node->output_count <= MOST_OPERANDS;
     for (int i = 0; known && i < node->input_count; i++)
         known = !node->inputs[i] || kn_type_is_static(&node->inputs[i]->type);

@@ -5,12 +5,12 @@
 #include "passes/float16.h"
 
 /* Every format has these for float16, and none of them keeps statistics. */
-#define LAYERS_WITH_WEIGHTS " Conv ConvTranspose Einsum Gemm GRU LSTM MatMul RNN "
+#define LAYERS_WITH_WEIGHTS " Conv ConvTranspose Gemm GRU LSTM MatMul RNN "
 #define FOLLOWERS                                                                                  \
     " Abs Add AveragePool Clip Concat DepthToSpace Div Elu Expand Flatten Gather Gelu "            \
     "GlobalAveragePool HardSigmoid HardSwish Identity LeakyRelu Max MaxPool Min Mul Neg Pad "      \
-    "PRelu Relu Reshape Resize Selu Sigmoid Slice SpaceToDepth Split Squeeze Sub Tanh Tile "       \
-    "Transpose Unsqueeze Where "
+    "PRelu Relu Reshape Resize Selu Sigmoid Slice Split Squeeze Sub Tanh Tile Transpose "          \
+    "Unsqueeze Where "
 
 #define LARGEST_HALF 65504.0f
 #define SMALLEST_NORMAL_HALF 0x1p-14f

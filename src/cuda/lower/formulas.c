@@ -3,13 +3,11 @@
 #include <math.h>
 #include <string.h>
 
-enum { GROWS = 1, FOLDS = 2 /* it takes any number of inputs, two at a time */ };
-
 /* $0, $1... are the inputs, and {name} is a float attribute. The last input's type picks the
  * column. Integer division can fail, so it is left to the CPU. */
 typedef struct formula {
     const char *real, *integer;
-    int flags;
+    bool grows;
 } formula;
 
 #define BOTH(text) text, text
@@ -33,12 +31,12 @@ static const formula formulas[KN_OP_COUNT] = {
     [KN_OP_CELU] = {"$0 < 0 ? {alpha} * expm1f($0 / {alpha}) : $0"},
     [KN_OP_CLIP] = {BOTH("$0")},
     [KN_OP_COS] = {"cosf($0)"},
-    [KN_OP_COSH] = {"coshf($0)", NULL, GROWS},
+    [KN_OP_COSH] = {"coshf($0)", .grows = true},
     [KN_OP_DIV] = {"$0 / $1"},
     [KN_OP_ELU] = {"$0 < 0 ? {alpha} * expm1f($0) : $0"},
     [KN_OP_EQUAL] = {BOTH("$0 == $1")},
     [KN_OP_ERF] = {"erff($0)"},
-    [KN_OP_EXP] = {"expf($0)", NULL, GROWS},
+    [KN_OP_EXP] = {"expf($0)", .grows = true},
     [KN_OP_FLOOR] = {"floorf($0)"},
     [KN_OP_GELU] = {"0.5f * $0 * erfcf(-0.70710678f * $0)"},
     [KN_OP_GREATER] = {BOTH("$0 > $1")},
@@ -50,26 +48,26 @@ static const formula formulas[KN_OP_COUNT] = {
     [KN_OP_LESS] = {BOTH("$0 < $1")},
     [KN_OP_LESS_OR_EQUAL] = {BOTH("$0 <= $1")},
     [KN_OP_LOG] = {"logf($0)"},
-    [KN_OP_MAX] = {"LARGER($0, $1)", "$1 > $0 ? $1 : $0", FOLDS},
-    [KN_OP_MIN] = {"SMALLER($0, $1)", "$1 < $0 ? $1 : $0", FOLDS},
+    [KN_OP_MAX] = {"LARGER($0, $1)", "$1 > $0 ? $1 : $0"},
+    [KN_OP_MIN] = {"SMALLER($0, $1)", "$1 < $0 ? $1 : $0"},
     [KN_OP_MUL] = {"$0 * $1", "(u64)$0 * (u64)$1"},
     [KN_OP_NEG] = {"-$0", "0 - (u64)$0"},
     [KN_OP_NOT] = {NULL, "!$0"},
     [KN_OP_OR] = {NULL, "$0 || $1"},
     [KN_OP_PRELU] = {"$0 < 0 ? $0 * $1 : $0"},
-    [KN_OP_POW] = {"$1 == 2 ? $0 * $0 : powf($0, $1)", NULL, GROWS},
-    [KN_OP_RECIPROCAL] = {"1 / $0", NULL, GROWS},
+    [KN_OP_POW] = {"$1 == 2 ? $0 * $0 : powf($0, $1)", .grows = true},
+    [KN_OP_RECIPROCAL] = {"1 / $0", .grows = true},
     [KN_OP_RELU] = {"$0 < 0 ? 0 : $0", "$0 > 0 ? $0 : 0"},
     [KN_OP_ROUND] = {"rintf($0)"},
     [KN_OP_SELU] = {"{gamma} * ($0 < 0 ? {alpha} * expm1f($0) : $0)"},
     [KN_OP_SIGMOID] = {"1 / (1 + expf(-$0))"},
     [KN_OP_SIGN] = {"$0 > 0 ? 1 : $0 < 0 ? -1 : $0", "$0 > 0 ? 1 : $0 ? -1 : 0"},
     [KN_OP_SIN] = {"sinf($0)"},
-    [KN_OP_SINH] = {"sinhf($0)", NULL, GROWS},
+    [KN_OP_SINH] = {"sinhf($0)", .grows = true},
     [KN_OP_SOFTPLUS] = {"($0 < 0 ? 0 : $0) + log1pf(expf(-fabsf($0)))"},
     [KN_OP_SQRT] = {"sqrtf($0)"},
     [KN_OP_SUB] = {"$0 - $1", "(u64)$0 - (u64)$1"},
-    [KN_OP_TAN] = {"tanf($0)", NULL, GROWS},
+    [KN_OP_TAN] = {"tanf($0)", .grows = true},
     [KN_OP_TANH] = {"tanhf($0)"},
     [KN_OP_THRESHOLDED_RELU] = {"$0 > {alpha} ? $0 : 0"},
     [KN_OP_WHERE] = {BOTH("$0 ? $1 : $2")},
@@ -102,7 +100,7 @@ bool kn_has_formula(const kn_node *node) {
 }
 
 bool kn_formula_grows(const kn_node *node) {
-    return formula_of(node)->flags & GROWS;
+    return formula_of(node)->grows;
 }
 
 static int expand(kn_source *source, const kn_node *node, const char *text, const int *inputs) {
@@ -163,9 +161,6 @@ int kn_source_formula(kn_source *source, const kn_node *node, const int *inputs)
         result = cast(source, node->inputs[0]->type.dtype, dtype, result);
     else if (node->op->code == KN_OP_CLIP)
         result = clip(source, node, inputs);
-    else if (formula_of(node)->flags & FOLDS)
-        for (int i = 1; i < node->input_count; i++)
-            result = expand(source, node, text_of(node), (int[]){result, inputs[i]});
     else
         result = expand(source, node, text_of(node), inputs);
     return dtype == KILN_FLOAT16 ? kn_source_let(source, dtype, "widen(narrow(t%d[v]))", result)
