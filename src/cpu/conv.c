@@ -233,7 +233,7 @@ kiln_status kn_lower_dense(kn_lowering *lowering, const kn_node *node) {
 
 /* A dense layer over a flattened image is a convolution whose filter covers the image, and so it
  * can read the image channels-last. That reorders the sum, so it must not hinge on the layout that
- * the image happens to have, which can depend on the number of threads. */
+ * the image happens to have. */
 kiln_status kn_lower_flatten_and_dense(kn_lowering *lowering, const kn_node *node) {
     const kn_value *image = node->inputs[X], *flat = node->outputs[0];
     layer dense;

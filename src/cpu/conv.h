@@ -46,7 +46,7 @@ kiln_status kn_add_winograd(kn_lowering *lowering, const kn_conv *conv,
 
 /* A depthwise convolution, any ungrouped one before it and the pointwise one after it, as one step.
  * One of those two may be NULL. Only the first has an input place, and only the last an output
- * place. */
+ * place. Whether it pays does not depend on the number of threads, since bits may depend on it. */
 bool kn_strips_pay(const kn_lowering *lowering, const kn_conv *expand, const kn_conv *depthwise,
                    const kn_conv *project);
 kiln_status kn_add_strips(kn_lowering *lowering, const kn_conv *expand, const kn_conv *depthwise,

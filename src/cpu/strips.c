@@ -129,18 +129,13 @@ bool kn_strips_pay(const kn_lowering *lowering, const kn_conv *expand, const kn_
     int64_t cache_floats = lowering->cpu->cache_size / (int64_t)sizeof(float);
     int64_t saved =
         (expand ? h->input * w->input : h->output * w->output) * depthwise->filter.outputs;
-    /* Where a bit could depend on the answer, the answer must not depend on the threads. */
-    bool skips_zeros = (project && kn_may_skip_zeros(lowering->cpu, project)) ||
-                       (expand && kn_may_skip_zeros(lowering->cpu, expand));
-    int64_t threads = skips_zeros ? 1 : kn_pool_threads(lowering->pool);
     if (expand && kn_skips_padding(lowering->cpu, expand))
         return false;
     /* Even a tensor that fits the cache is worth saving, since threads would pass its edges to and
-     * fro. Each strip runs over all the weights, which must therefore stay in cache. With few rows
-     * to a thread, too many of them would be expanded twice. */
+     * fro. Each strip runs over all the weights, which must therefore stay in cache. */
     return h->dilation == 1 && saved > cache_floats / 8 &&
            weight_count(expand) + weight_count(project) <= cache_floats / 2 &&
-           depthwise->batch * h->output >= 4 * threads;
+           depthwise->batch * h->output >= 4;
 }
 
 /* Taller strips share more inputs and weights, as long as their rows stay in cache. */
@@ -152,7 +147,8 @@ static void cut_into_strips(const kn_lowering *lowering, double flops, strips_st
     const int64_t threads = kn_pool_threads(lowering->pool);
     int64_t room = lowering->cpu->cache_size / (int64_t)sizeof(float) / 3;
     int64_t fitting = room / (middle->height.stride * input_floats + output_floats);
-    self->tallest = KN_MAX(KN_MIN(KN_MIN(fitting, tallest), self->rows / threads), 1);
+    int64_t useful = KN_MIN(middle->height.output, self->rows / threads);
+    self->tallest = KN_MAX(KN_MIN(KN_MIN(fitting, tallest), useful), 1);
     int64_t strips =
         KN_MIN(kn_round_up(kn_ceil_div(self->rows, self->tallest), threads), self->rows);
     self->tasks = kn_task_count(lowering, strips,

@@ -290,6 +290,22 @@ static void strips_that_skip_zeros(void **state) {
     }
 }
 
+/* Near the threshold, rows choose for themselves in a fused step and together in another. So the
+ * layers must be grouped alike for any number of threads. */
+static void threads_do_not_regroup_layers(void **state) {
+    (void)state;
+    for (uint64_t seed = 0; seed < 4; seed++) {
+        sketch s = sketch_begin(seed);
+        s.cache_size = 256 << 10;
+        kn_window_attrs plain = {0}, each = {.pads = {4, {1, 1, 1, 1}}, .group = 384};
+        kn_value *x = add_input(&s, FLOATS(1, 64, 10, 14));
+        x = add_conv(&s, APPLY(&s, relu, NULL, add_conv(&s, x, 384, 1, 1, plain)), 384, 3, 3, each);
+        x = APPLY(&s, relu, NULL, APPLY(&s, add, NULL, x, add_number(&s, 0.1)));
+        add_output(&s, add_conv(&s, x, 64, 1, 1, plain));
+        check_sketch(&s, "fused");
+    }
+}
+
 /* The sweeps cannot see that weights are passed over, but an infinite one shows it. */
 static void only_fast_skips_the_weights_of_zeros(void **state) {
     (void)state;
@@ -591,6 +607,7 @@ int main(void) {
         cmocka_unit_test(convolutions_that_skip_zeros),
         cmocka_unit_test(narrow_pointwise_layers),
         cmocka_unit_test(strips_that_skip_zeros),
+        cmocka_unit_test(threads_do_not_regroup_layers),
         cmocka_unit_test(only_fast_skips_the_weights_of_zeros),
         cmocka_unit_test(dense_layers_that_skip_zeros),
         cmocka_unit_test(dense_layers_with_float16_weights),
