@@ -224,9 +224,9 @@ static kn_value *flatten(const spelling *s) {
     const kn_type *type = &s->x->type;
     int axis = (int)(s->attrs->axis < 0 ? s->attrs->axis + type->rank : s->attrs->axis);
     int64_t rows = kn_type_span(type, 0, axis), columns = kn_type_span(type, axis, type->rank);
-    if (rows > 0 || columns > 0)
+    if (rows > 0 || columns > 0) /* a 0 would copy a dimension */
         return KN_APPLY(s->b, reshape, s->x,
-                        KN_BUILD_INTS(s->b, KN_MAX(rows, -1), KN_MAX(columns, -1)));
+                        KN_BUILD_INTS(s->b, rows > 0 ? rows : -1, columns > 0 ? columns : -1));
     kn_value *height = kn_build_span(s->b, s->x, 0, axis);
     return KN_BUILD_RESHAPED(s->b, s->x, height, kn_build_span(s->b, s->x, axis, type->rank));
 }

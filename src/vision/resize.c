@@ -59,7 +59,7 @@ static void weigh(kn_interpolation interpolation, double centre, double narrowin
 }
 
 static kiln_status make_filter(kn_arena *arena, kn_interpolation interpolation, size_t length,
-                               bool mirror, kn_window window, axis_filter *filter) {
+                               bool mirror, kn_crop window, axis_filter *filter) {
     double scale = (double)length / (double)window.length;
     /* Shrinking widens the kernel, so that every source pixel counts. */
     double stretch = KN_MAX(scale, 1.0);
@@ -164,14 +164,14 @@ static region filter_columns(region source, size_t channels, const axis_filter *
 }
 
 /* Pillow 13's choice. It also keeps the picture between the passes small. */
-static bool resizes_height_first(const kn_image *source, kn_window x, kn_window y) {
+static bool resizes_height_first(const kn_image *source, kn_crop x, kn_crop y) {
     int64_t rows_lost = (int64_t)kn_image_upright_height(source) - (int64_t)y.length;
     int64_t columns_lost = (int64_t)kn_image_upright_width(source) - (int64_t)x.length;
     return rows_lost > 0 && rows_lost > 2 * columns_lost;
 }
 
 static kiln_status resize(kn_arena *arena, const kn_image *source, kn_interpolation interpolation,
-                          kn_window x, kn_window y, kn_image *result) {
+                          kn_crop x, kn_crop y, kn_image *result) {
     kn_orientation turn = source->orientation;
     axis_filter across, down;
     KN_TRY(make_filter(arena, interpolation, source->width, turn.mirror_x, turn.transpose ? y : x,
@@ -200,8 +200,8 @@ static kiln_status resize(kn_arena *arena, const kn_image *source, kn_interpolat
     return KILN_OK;
 }
 
-kiln_status kn_image_resize(const kn_image *source, kn_interpolation interpolation, kn_window x,
-                            kn_window y, kn_image *result) {
+kiln_status kn_image_resize(const kn_image *source, kn_interpolation interpolation, kn_crop x,
+                            kn_crop y, kn_image *result) {
     *result = (kn_image){0};
     kn_arena arena = {0};
     kiln_status status = resize(&arena, source, interpolation, x, y, result);

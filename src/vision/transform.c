@@ -33,10 +33,10 @@ static void choose_size(const kn_preprocess *preprocess, size_t *width, size_t *
 }
 
 /* The middle `wanted` pixels of `length`, or all of them if there are fewer. */
-static kn_window centre_window(size_t length, size_t wanted) {
+static kn_crop centre_window(size_t length, size_t wanted) {
     if (length <= wanted)
-        return (kn_window){length, 0, length};
-    return (kn_window){length, round_to_even((double)(length - wanted) / 2), wanted};
+        return (kn_crop){length, 0, length};
+    return (kn_crop){length, round_to_even((double)(length - wanted) / 2), wanted};
 }
 
 /* Writes one channel, with `crop` in its middle. */

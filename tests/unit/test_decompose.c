@@ -38,6 +38,7 @@ static const example examples[] = {
     {&kn_op_elu, {IMAGE}},
     {&kn_op_flatten, {IMAGE}, ATTRS(.axis = -2)},
     {&kn_op_flatten, {IMAGE}, ATTRS(.axis = 0)},
+    {&kn_op_flatten, {{"3,2,0"}}, ATTRS(.axis = 1)},
     {&kn_op_gelu, {IMAGE}},
     {&kn_op_gelu, {IMAGE}, ATTRS(.approximate = KN_GELU_TANH)},
     {&kn_op_gemm, {{"3,2"}, {"4,3"}, {"4"}}, ATTRS(.gemm = {0.5f, 2, 1, 1})},
