@@ -89,7 +89,9 @@ static kn_graph *graph_of(const example *self, bool dynamic, kiln_tensor **tenso
         tensors[i] = noise(&self->inputs[i], (uint64_t)i + 1);
         assert_ok(kn_tensor_give(&graph->arena, tensors[i]));
         kn_type type = tensors[i]->type;
-        for (int axis = 0; dynamic && i == 0 && axis < type.rank; axis++)
+        /* A computed 0 would tell Reshape to copy a dimension, so such a spelling fails to run. */
+        bool is_empty = kn_type_count(&type) == 0;
+        for (int axis = 0; dynamic && i == 0 && !is_empty && axis < type.rank; axis++)
             type.dims[axis] = KN_DIM_UNKNOWN;
         assert_ok(kn_graph_add_input(graph, (char[]){(char)('a' + i), 0}, &type, &inputs[i]));
     }
