@@ -45,7 +45,9 @@ typedef struct frame_list {
 
 static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *argument) {
     frame_list *list = argument;
-    list->frames[list->count++] = (void *)_Unwind_GetIP(context);
+    void *address = (void *)_Unwind_GetIP(context);
+    if (address) /* the outermost frame has none */
+        list->frames[list->count++] = address;
     return list->count < MOST_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
