@@ -191,9 +191,10 @@ bool kn_is_mindspore_checkpoint(const kn_file *file) {
     if (!next_is(&list, KN_PB_BYTES(1)))
         return false;
     kn_pb_reader entry = {list.bytes};
-    if (!next_is(&entry, KN_PB_BYTES(1)) || !is_text(entry.bytes))
+    if (!next_is(&entry, KN_PB_BYTES(1)))
         return false;
-    bool is_cut = list.fault == KN_PB_TRUNCATED;
+    /* Any name will do if the rest follows. A file that ends before that needs a likely one. */
+    bool is_cut = list.fault == KN_PB_TRUNCATED && is_text(entry.bytes);
     if (entry.rest.size == 0)
         return is_cut;
     if (!next_is(&entry, KN_PB_BYTES(2)))

@@ -202,6 +202,14 @@ def test_a_refusal_says_what_the_file_is(files, tmp_path, message):
         files.load(written(tmp_path / "model.safetensors", REFUSALS[message]))
 
 
+@pytest.mark.parametrize("extension", ["ckpt", "npz", "pdparams", "safetensors"])
+@pytest.mark.parametrize("name", ["two\nlines", "\x01", "TFL3", "{", "MindSpore", "a/data.pkl"])
+def test_any_first_name_leaves_a_file_recognisable(files, tmp_path, name, extension):
+    safetensors.numpy.save_file({name: np.ones(2, np.float32)}, tmp_path / "source")
+    files.convert(tmp_path / "source", tmp_path / f"a.{extension}")
+    assert list(files.load(tmp_path / f"a.{extension}")) == [name]
+
+
 def test_real_safetensors(files, samples):
     path = samples / "burn_mnist.safetensors"
     assert_same(files.load(path), safetensors.numpy.load_file(path))
