@@ -20,7 +20,7 @@ def run_files(jobs):
                 [sys.executable, __file__, asked, answered],
                 cwd=folder,
                 capture_output=True,
-                timeout=1200,
+                timeout=1200 + 240 * len(jobs),  # the deepest face networks take minutes
                 check=False,
             )
             with answered.open("rb") as stream:

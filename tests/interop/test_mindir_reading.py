@@ -22,10 +22,8 @@ KEPT = ["Classifier", "Recurrent", "AssignInWhile", "Closures"]
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     path = tmp_path_factory.mktemp("exported")
-    mode = ms.get_context("mode")
     for name in programs.CASES:
         programs.export(name, path / name)
-    ms.set_context(mode=mode)
     for name in KEPT if os.environ.get("KILN_RECORD") else []:
         for suffix in (".mindir", ".npz"):
             target = mindir_support.RECORDED / f"{name}_{programs.release()}{suffix}"
