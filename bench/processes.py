@@ -24,7 +24,7 @@ def new_parser(description: str | None) -> argparse.ArgumentParser:
     # No abbreviations, because the report repeats the command without some of its options.
     parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
     parser.add_argument("--build", default=ROOT / "build", type=Path, help="the build folder")
-    parser.add_argument("--write", action="store_true", help="update docs/performance.md")
+    parser.add_argument("--write", action="store_true", help="update the figures in docs/")
     return parser
 
 
