@@ -414,7 +414,7 @@ class Tensor(Shorthands):
 
 
 def _is_numeric(value: object) -> bool:
-    return isinstance(value, Tensor | int | float | np.ndarray | np.generic)
+    return isinstance(value, Tensor | int | float | np.ndarray | np.generic | list | tuple)
 
 
 def as_tensor(value: Any) -> Tensor:

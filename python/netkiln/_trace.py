@@ -172,7 +172,10 @@ class Trace:
     @contextlib.contextmanager
     def inside(self, cell: "Cell") -> Iterator[None]:
         """Names the nodes that a cell adds after its place in the network."""
-        self._watch(cell)
+        if id(cell) not in self.cells:  # its containers are never called, but they too may change
+            for _, each in cell.cells_and_names():
+                for one in (each, *each.cells()):
+                    self._watch(one)
         outer, path = self._path, self._paths.get(id(cell), "")
         name = _c.encode(path[len(outer) :])
         if not path.startswith(outer) or not 0 < len(name) < 256:

@@ -337,3 +337,15 @@ def test_functions_are_numpys(mode):
     ]
     for function, want in cases:
         np.testing.assert_allclose(Function(function)(X).asnumpy(), want, atol=1e-5)
+
+
+def test_edges_of_numpys_operators():
+    x, y = np.int8([-128, 127, -7, 6]), np.int8([3, -3, -2, -3])
+    assert (Tensor(x) // Tensor(y)).asnumpy().tolist() == (x // y).tolist()
+    assert (Tensor([1, 2]) == [1, 3]).asnumpy().tolist() == [True, False]
+    assert Tensor([1, 2, 3])[np.int64(-9) :: -1].shape == (0,)
+    with pytest.raises(IndexError, match="does not fit"):
+        Tensor(np.ones((3, 4)))[np.ones((4, 3), bool)]
+    for shape in [(1, 4), (2, 1, 4)]:
+        with pytest.raises(nk.Error, match="cannot be broadcast"):
+            ops.broadcast_to(Tensor(np.ones((2, 3, 4))), shape)

@@ -520,3 +520,32 @@ def test_random_programs(seed, tmp_path):
     compiled = nk.jit(function)
     for a, b in [(0, 0), (1, 5), (2, 2), (3, 1), (4, 6), (5, 3), (6, 0)]:
         assert_same(compiled(Tensor(a), Tensor(b)), function(a, b))
+
+
+def test_a_number_to_a_negative_power_is_a_fraction():
+    def function(x):
+        return x * 2 ** -int(x[0]) + int(x[0]) ** -1
+
+    assert nk.jit(function)(Tensor([2.0, 4.0])).asnumpy().tolist() == [1, 1.5]
+
+
+def test_a_function_sees_a_change_to_a_container_of_a_net_that_it_calls():
+    class Net(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.layers = nn.CellList([nn.ReLU()])
+
+        def construct(self, x):
+            for layer in self.layers:
+                x = layer(x)
+            return x
+
+    net, x = Net(), Tensor([2.0])
+
+    @nk.jit
+    def function(x):
+        return net(x)
+
+    assert function(x).asnumpy() == 2
+    net.layers.append(nn.Tanh())
+    np.testing.assert_allclose(function(x).asnumpy(), np.tanh([2]), rtol=1e-5)

@@ -75,7 +75,15 @@ def expand_dims(input_x: Any, axis: int) -> Tensor:
 def broadcast_to(input: Any, shape: Sequence[Any]) -> Tensor:
     """A size of -1 keeps the input's."""
     sizes = [1 if isinstance(size, int) and size == -1 else size for size in shape]
-    return apply("Expand", input, integers(sizes))
+    result = apply("Expand", input, integers(sizes))
+    # Expand also stretches the shape to fit the input.
+    if result.ndim != len(shape) or any(
+        isinstance(asked, int) and asked != -1 and size not in (None, asked)
+        for asked, size in zip(shape, result._dims, strict=True)
+    ):
+        dims = tuple(as_tensor(input)._dims)
+        raise Error(f"a tensor of the shape {dims} cannot be broadcast to {tuple(shape)}", "type")
+    return result
 
 
 def tile(input: Any, dims: Sequence[Any]) -> Tensor:

@@ -50,7 +50,7 @@ def _sliced(x: Tensor, parts: dict[int, slice]) -> Tensor:
     for axis, part in parts.items():
         step = 1 if part.step is None else operator.index(part.step)
         size, start = x._dims[axis], part.start
-        if step < 0 and size is not None and isinstance(start, int) and start < -size:
+        if step < 0 and size is not None and isinstance(start, int | np.integer) and start < -size:
             part = slice(0, 0)  # ONNX would start at the first element
         starts.append((0 if step > 0 else -1) if part.start is None else part.start)
         ends.append((_FAR if step > 0 else -_FAR) if part.stop is None else part.stop)
@@ -61,6 +61,11 @@ def _sliced(x: Tensor, parts: dict[int, slice]) -> Tensor:
 def _get(x: Tensor, key: Any) -> Tensor:
     x = Tensor(_apply.in_precision(x))
     if isinstance(key, Tensor | np.ndarray) and key.dtype.kind == "b" and key.ndim > 1:
+        dims = as_tensor(key)._dims
+        if any(
+            None not in pair and pair[0] != pair[1] for pair in zip(dims, x._dims, strict=False)
+        ):
+            raise IndexError(f"a mask of the shape {tuple(dims)} does not fit {tuple(x._dims)}")
         return _get(x.flatten(end_dim=key.ndim - 1), key.reshape(-1))
     items = _entries(x, key)
     old = [item for item in items if item is not None]

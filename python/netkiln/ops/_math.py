@@ -75,7 +75,11 @@ def rsqrt(input: Any) -> Tensor:
 
 
 def pow(input: Any, exponent: Any) -> Tensor:
-    return elementwise("Pow", input if not _is_float(exponent) else _as_float(input), exponent)
+    # Python's own integers give a float where the exponent is negative.
+    are_numbers = _apply.is_weak(input) and _apply.is_weak(exponent)
+    if _is_float(exponent) or (are_numbers and (isinstance(exponent, Tensor) or exponent < 0)):
+        input = _as_float(input)
+    return elementwise("Pow", input, exponent)
 
 
 def div(input: Any, other: Any) -> Tensor:
@@ -100,7 +104,11 @@ def floor_mod(x: Any, y: Any) -> Tensor:
 def floor_div(x: Any, y: Any) -> Tensor:
     if _is_float(x, y):
         return floor(div(x, y))
-    return elementwise("Div", sub(x, floor_mod(x, y)), y)
+    # Taking the remainder off first could overflow.
+    quotient = real_div(x, y)
+    went_up = logical_and(not_equal(mul(quotient, y), x), not_equal(less(x, 0), less(y, 0)))
+    floored = where(went_up, sub(quotient, 1), quotient)
+    return _apply.with_weakness(floored, _apply.is_weak(quotient))
 
 
 def not_equal(input: Any, other: Any) -> Tensor:
