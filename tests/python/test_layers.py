@@ -453,3 +453,11 @@ def test_bad_values_are_refused(netkiln, tmp_path, cause, op, inputs, attributes
     message = try_run(netkiln, b.save(tmp_path), b.feeds, tmp_path)
     assert cause in message
     assert f"'/{op}0'" in message
+
+
+def test_antialiased_corners_at_a_fractional_length_are_refused(netkiln, tmp_path):
+    b = Builder(18)
+    settings = {"mode": "linear", "antialias": 1, "coordinate_transformation_mode": "align_corners"}
+    x = b.feed(np.ones((1, 1, 9, 9), np.float32))
+    b.output("Resize", x, "", np.float32([1, 1, 0.5, 0.5]), **settings)
+    assert "give `sizes`" in try_run(netkiln, b.save(tmp_path), b.feeds, tmp_path)

@@ -153,7 +153,7 @@ static bool holds_below(const kn_value *list, int64_t least) {
     return !known;
 }
 
-/* GraphEngine's definition gives a zero no meaning, so none is left in the new shape. */
+/* GraphEngine's definition gives a zero no meaning, so only an empty result's shape keeps one. */
 static kn_value *lower_reshape(site *s) {
     const kn_type *y = &s->node->outputs[0]->type;
     int64_t dims[KN_MAX_RANK];

@@ -81,6 +81,13 @@ kiln_status kn_onnx_read_resize(kn_onnx_draft *self) {
         return read_old_resize(self);
     kn_value *y = kn_build(&self->b, self->op, &self->attrs, self->inputs, self->input_count);
     KN_TRY(self->b.status);
+    /* Sizes in place of the scales would also change the width of the filter. */
+    KN_REQUIRE(
+        self->opset >= RESIZE_WITH_FRACTIONS || !self->attrs.resize.antialias ||
+            !kn_onnx_resize_is_fractional(&self->attrs, self->inputs, self->input_count, false),
+        KILN_ERROR_UNSUPPORTED,
+        "`antialias` with `align_corners` and scales that may give a fractional length is not "
+        "supported at opset 18; give `sizes`");
     if (self->opset < RESIZE_WITH_FRACTIONS &&
         kn_onnx_resize_is_fractional(&self->attrs, self->inputs, self->input_count, true))
         y = KN_BUILD(&self->b, self->op, &self->attrs, self->inputs[0], NULL, NULL,

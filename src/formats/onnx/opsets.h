@@ -34,10 +34,6 @@ const kn_onnx_moved *kn_onnx_moved_by_input(const char *op, int input, int opset
 typedef struct kn_onnx_inert {
     const char *op, *name;
     int first, last; /* opsets */
-    /* If not NULL, the attribute is an integer that must be `value`, and any other asks for this.
-     */
-    const char *otherwise;
-    int64_t value;
 } kn_onnx_inert;
 
 const kn_onnx_inert *kn_onnx_find_inert(const char *op, const char *name, int opset);

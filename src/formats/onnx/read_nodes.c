@@ -208,8 +208,10 @@ static kiln_status add_node(kn_onnx_scope *scope, kn_onnx_node node) {
     kn_onnx_reader *reader = scope->reader;
     if (scope->call)
         KN_TRY(instantiate(scope, &node));
-    KN_REQUIRE(node.outputs.count && node.inputs.count < KN_VARIADIC, KILN_ERROR_FORMAT,
-               KN_NODE_FORMAT " has no output", node.name, node.op);
+    KN_REQUIRE(node.outputs.count, KILN_ERROR_FORMAT, KN_NODE_FORMAT " has no output", node.name,
+               node.op);
+    KN_REQUIRE(node.inputs.count < KN_VARIADIC, KILN_ERROR_FORMAT,
+               KN_NODE_FORMAT " has too many inputs", node.name, node.op);
     kn_value **outputs = kn_arena_alloc(&reader->arena, node.outputs.count, sizeof *outputs);
     kn_value **inputs =
         kn_arena_alloc(&reader->arena, node.inputs.count + KN_ONNX_MOVED_INPUTS, sizeof *inputs);

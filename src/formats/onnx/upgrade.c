@@ -73,15 +73,8 @@ static kiln_status read_attribute(kn_onnx_draft *self, const kn_onnx_reading *re
     const kn_onnx_moved *move = kn_onnx_moved_by_name(op, name, self->opset);
     if (move)
         return move_to_input(self, attribute, move);
-    const kn_onnx_inert *inert = kn_onnx_find_inert(op, name, self->opset);
-    KN_REQUIRE(inert, KILN_ERROR_UNSUPPORTED, "attribute `%s` is not known at opset %d", name,
-               self->opset);
-    if (!inert->otherwise)
-        return KILN_OK;
-    int64_t value = 0;
-    KN_TRY(kn_onnx_read_attribute(attribute, &(kn_attr){name, KN_ATTR_INT}, &value));
-    KN_REQUIRE(value == inert->value, KILN_ERROR_UNSUPPORTED,
-               "`%s` asks for %s, which netkiln does not support", name, inert->otherwise);
+    KN_REQUIRE(kn_onnx_find_inert(op, name, self->opset), KILN_ERROR_UNSUPPORTED,
+               "attribute `%s` is not known at opset %d", name, self->opset);
     return KILN_OK;
 }
 

@@ -91,7 +91,11 @@ kn_value *kn_paddle_remainder(kn_paddle_step *s) {
     pair p = operands(s);
     if (!kn_dtype_is_float(p.x->type.dtype))
         return KN_APPLY(s->b, mod, p.x, p.y);
-    return KN_APPLY(s->b, sub, p.x, KN_APPLY(s->b, mul, floored_quotient(s->b, p), p.y));
+    kn_builder *b = s->b;
+    kn_value *rest = KN_BUILD(b, &kn_op_mod, &(kn_attrs){.fmod = 1}, p.x, p.y);
+    kn_value *signs = KN_APPLY(b, mul, KN_APPLY(b, sign, rest), KN_APPLY(b, sign, p.y));
+    kn_value *is_opposite = kn_build_with(b, &kn_op_less, signs, 0);
+    return KN_APPLY(b, where, is_opposite, KN_APPLY(b, add, rest, p.y), rest);
 }
 
 static kn_value *unless_neutral(kn_paddle_step *s, const kn_op *op, kn_value *x, kn_value *y) {

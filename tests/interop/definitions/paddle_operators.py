@@ -60,6 +60,8 @@ class Arithmetic(nn.Layer):
             paddle.where(x > 0, x, x * x),
             whole // divisor,
             whole % divisor,
+            (x * 1e6) % 0.1,
+            x % -0.3,
             whole * 2 + 1,
             paddle.add_n([x, x * x, x]),
             *[x.sum(axis=[1, -1]), x.max(axis=2, keepdim=True), x.min(axis=0), x.prod(axis=1)],
