@@ -45,8 +45,9 @@ kiln_status kn_prepare_depthwise(kn_lowering *lowering, const kn_conv *conv,
     if (!layer->zeros)
         return KILN_ERROR_MEMORY;
     if (sliding_kernel(kernels, conv)) {
-        layer->rolls = rolling_kernel(kernels, conv);
-        layer->kernel = (layer->rolls ? rolling_kernel : sliding_kernel)(kernels, conv);
+        kn_depthwise_kernel *rolling = rolling_kernel(kernels, conv);
+        layer->rolls = rolling != NULL;
+        layer->kernel = rolling ? rolling : sliding_kernel(kernels, conv);
         layer->pieces = 1;
         layer->step = layer->spacing = w->dilation;
         layer->span = (KN_DEPTHWISE_PIXELS - 1) * w->stride + w->kernel;

@@ -73,14 +73,10 @@ typedef struct block {
     bool has_masks;       /* which the first band makes */
 } block;
 
-static size_t block_size(const kn_sparse_layer *layer, int64_t pixels) {
-    return (size_t)pixels * ((size_t)widest_band(layer) * sizeof(float) +
-                             (size_t)layer->dense->conv.filter.taps * sizeof(float *) +
-                             (size_t)slices_of(layer) * sizeof(uint64_t));
-}
-
 size_t kn_sparse_scratch_size(const kn_sparse_layer *layer) {
-    return block_size(layer, TALLEST_BLOCK);
+    return TALLEST_BLOCK * ((size_t)widest_band(layer) * sizeof(float) +
+                            (size_t)layer->dense->conv.filter.taps * sizeof(float *) +
+                            (size_t)slices_of(layer) * sizeof(uint64_t));
 }
 
 static block start_block(const kn_sparse_layer *layer, const float *input, kn_range pixels,

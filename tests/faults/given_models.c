@@ -16,12 +16,8 @@ static kiln_status seed_input(const kiln_port *port, uint64_t seed, kiln_tensor 
 }
 
 static kiln_status run(const kiln_model *model, kiln_mode mode) {
-    kiln_plan *plan;
     kiln_session *session;
-    KN_TRY(kiln_plan_create(model, KILN_OPTIONS(kiln_plan_options, .mode = mode, .threads = 1),
-                            &plan));
-    kiln_status status = kiln_session_create(plan, &session);
-    kiln_plan_release(plan);
+    kiln_status status = open_lone_session(model, mode, &session);
     kiln_tensor *inputs[MOST_INPUTS] = {0};
     size_t count = KN_MIN(kiln_model_input_count(model), MOST_INPUTS);
     for (size_t i = 0; status == KILN_OK && i < count; i++)

@@ -45,3 +45,13 @@ kiln_tensor *tensor_from_values(kiln_dtype dtype, const char *shape, const doubl
     kn_convert(KILN_FLOAT64, values, dtype, tensor->data, count);
     return tensor;
 }
+
+kiln_status open_lone_session(const kiln_model *model, kiln_mode mode, kiln_session **session) {
+    kiln_plan *plan;
+    *session = NULL;
+    KN_TRY(kiln_plan_create(model, KILN_OPTIONS(kiln_plan_options, .mode = mode, .threads = 1),
+                            &plan));
+    kiln_status status = kiln_session_create(plan, session);
+    kiln_plan_release(plan);
+    return status;
+}

@@ -34,4 +34,7 @@ kiln_tensor *random_tensor(const char *shape, uint64_t seed);
 kiln_tensor *tensor_from_values(kiln_dtype dtype, const char *shape, const double *values,
                                 size_t count);
 
+/* A session of one thread, which alone holds its plan. It is NULL after a failure. */
+kiln_status open_lone_session(const kiln_model *model, kiln_mode mode, kiln_session **session);
+
 #endif

@@ -70,16 +70,11 @@ static kiln_status record_large(kiln_model **model) {
 }
 
 static kiln_status run_large(const kiln_model *model, kiln_mode mode) {
-    kiln_plan *plan;
     kiln_session *session;
-    KN_TRY(kiln_plan_create(model, KILN_OPTIONS(kiln_plan_options, .mode = mode, .threads = 1),
-                            &plan));
-    kiln_status status = kiln_session_create(plan, &session);
-    kiln_plan_release(plan);
-    KN_TRY(status);
+    KN_TRY(open_lone_session(model, mode, &session));
     kiln_tensor *inputs[] = {tensor_of(KILN_FLOAT32, "1,1", 1), tensor_of(KILN_BOOL, "", 1), NULL};
     const int expected = LENGTH * (LENGTH + 1) / 2 + LENGTH / 10;
-    status = kiln_session_run(session, inputs, 2);
+    kiln_status status = kiln_session_run(session, inputs, 2);
     if (status == KILN_OK && *(float *)kiln_session_output(session, 0)->data != (float)expected)
         status = kn_fail(KILN_ERROR_MISMATCH, "mode %d gives a wrong sum", (int)mode);
     kiln_session_free(session);
